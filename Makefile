@@ -47,7 +47,7 @@ install: .venv/.dev
 PIN := $(BIN)/python -m uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pins: .venv/.uv
 	$(PIN) pyproject.toml --extra demo --extra notify -o requirements.txt $(ARGS)
-	$(PIN) pyproject.toml requirements-dev.in --extra demo --extra notify -c requirements.txt -o requirements-dev.txt $(ARGS)
+	$(PIN) pyproject.toml requirements-dev.in --extra demo --extra mcp --extra notify -c requirements.txt -o requirements-dev.txt $(ARGS)
 
 .venv/.uv:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
@@ -60,5 +60,5 @@ pins: .venv/.uv
 	@touch $@
 
 .venv/.dev: requirements-dev.txt pyproject.toml | .venv/.uv
-	$(INSTALL) -r requirements-dev.txt -e '.[demo,notify]'
+	$(INSTALL) -r requirements-dev.txt -e '.[demo,mcp,notify]'
 	@touch $@

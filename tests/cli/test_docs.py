@@ -49,9 +49,8 @@ def test_the_reference_has_each_json_key(command, result):
 
 
 # What only our own faces call, and `close` and `home`, which the page shows in use.
-UNDOCUMENTED = {
-    *("close", "home", "now", "warm", "browse", "overview", "table_extras"),
-    *("connections", "health", "last_starts", "record_failure", "run", "runs"),
+UNDOCUMENTED = {"close", "home", "now"} | {
+    name for part in bqkeep.Keep.__bases__ for name in vars(part) if not name.startswith("_")
 }
 
 

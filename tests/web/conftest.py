@@ -6,6 +6,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from bqkeep import Keep
 from bqkeep.sandbox import Sandbox
@@ -13,6 +14,7 @@ from bqkeep.sandbox.demo.company import Company
 from bqkeep.web.server import serving
 from tests.support.catalog import UNPACED, Calendar
 from tests.support.home import Home
+from tests.web.chromium import LOOPBACK_ONLY, signed_in
 from tests.web.client import MARKUP, ODD_TABLE, Client
 
 
@@ -62,3 +64,15 @@ def estate(tmp_path_factory):
 def web(estate):
     with Client(estate.link) as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *LOOPBACK_ONLY])
+
+
+@pytest.fixture
+def page(browser, estate):
+    with signed_in(browser, estate) as page:
+        yield page

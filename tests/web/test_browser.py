@@ -4,34 +4,10 @@ import re
 import threading
 
 import pytest
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import Error, expect
 
 from tests.support.catalog import UNPACED
 from tests.web.client import MARKUP, ODD_TABLE
-
-expect.set_options(timeout=60_000)
-
-# Left alone, Chromium asks Google for updates and about every form. With these, no name resolves.
-LOOPBACK_ONLY = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-
-
-@pytest.fixture(scope="module")
-def browser(chromium):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *LOOPBACK_ONLY])
-
-
-@pytest.fixture
-def page(browser, estate):
-    """Fails the test on any error in the console, a breach of the content security policy included."""
-    errors = []
-    with browser.new_context(base_url=estate.url) as context:
-        context.request.get(estate.link, max_redirects=0)
-        page = context.new_page()
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        yield page
-    assert errors == []
 
 
 def test_from_search_to_a_field_its_profile_and_a_schema_diff_by_keyboard(page):

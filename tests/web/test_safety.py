@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from bqkeep.model.errors import SettingsError
-from bqkeep.web import api, pages
+from bqkeep.web import pages
 from bqkeep.web.server import serving
 from tests.web.client import Client
 
@@ -79,8 +79,9 @@ def test_in_no_mode_does_a_stranger_read_or_start_a_run(home, start, monkeypatch
     owner = start()
     assert (owner.link == owner.url) == bool(access or admin) != (home.path / "serve-token").exists()
     routes = {
-        (method, re.sub(r"{.*}", "c", route.path))
-        for router in (api.router, pages.router)
+        (method, re.sub(r"{.*}", "c", prefix + route.path))
+        for prefix, routers in (("/api/v1", pages.TWINS), ("", pages.PAGES))
+        for router in routers
         for route in router.routes
         for method in route.methods
         if route.path != "/login"

@@ -1,4 +1,4 @@
-"""Answers for browsing: the catalog at a glance, the tables under a prefix, and one table's extras."""
+"""Answers for browsing: the catalog at a glance, and the tables under a prefix."""
 
 import heapq
 from collections import Counter
@@ -10,17 +10,16 @@ from typing import Literal, NamedTuple, get_args
 
 from bqkeep.model.errors import NotFoundError, SettingsError
 from bqkeep.model.inventory import DELETED
-from bqkeep.model.results import Change, Paging, TableDetails, TableSummary
+from bqkeep.model.results import Change, Paging, TableSummary
 from bqkeep.model.runs import Run
 from bqkeep.sql.lineage import trace
 from bqkeep.store import browse, trends
 from bqkeep.store.browse import DatasetListing, Item
 from bqkeep.store.column_breaks import with_breaks
-from bqkeep.store.entries import find_entry
 from bqkeep.store.history import ChangeQuery, list_changes
-from bqkeep.store.runs import TableExport, last_runs, latest_exports
+from bqkeep.store.runs import last_runs
 from bqkeep.store.scope import Scope
-from bqkeep.store.trends import Shard, Size
+from bqkeep.store.trends import Size
 
 _LABELS_OFFERED = 200
 # Up to here, picking the first few is faster than sorting them all.
@@ -103,29 +102,6 @@ class Overview:
     stalest: Sequence[ListedTable]
     changes: Sequence[Change]
     runs: Sequence[Run]
-
-
-@dataclass(frozen=True)
-class TableExtras:
-    """A table's sizes, shards (newest first) and exports, and the keys of the tables that it names."""
-
-    history: Sequence[Size]
-    members: Sequence[Shard]
-    exports: Sequence[TableExport]
-    referenced: Mapping[str, str]
-
-
-def table_extras(scope: Scope, table: TableDetails) -> TableExtras:
-    stored = find_entry(scope, table.key)
-    if stored is None:
-        return TableExtras((), (), (), {})
-    names = filter(None, {table.base_table, *(key.referenced_table for key in table.foreign_keys)})
-    return TableExtras(
-        history=trends.entry_sizes(scope, stored),
-        members=trends.shards(scope, stored) if stored.entry.shards else (),
-        exports=latest_exports(scope, stored.entry.ref),
-        referenced={name: other.entry.key for name in names if (other := find_entry(scope, name))},
-    )
 
 
 def overview(scope: Scope, datasets: Sequence[DatasetListing]) -> Overview:

@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bqkeep.api.admin import Admin
+from bqkeep.api.catalog_pages import CatalogPages
 from bqkeep.api.questions import Time
+from bqkeep.api.table_page import TablePage
+from bqkeep.api.versions_page import VersionsPage
 from bqkeep.check.report import CheckReport
 from bqkeep.config.export_options import OPTIONS
 from bqkeep.config.home import load_connections, project_connection
@@ -40,7 +43,7 @@ class HistorySize:
     profiles: int
 
 
-class Keep(Admin):
+class Keep(Admin, CatalogPages, TablePage, VersionsPage):
     """A home, found as the command line finds it. Each method does what the command of its name does.
 
     Jobs run on every connection, or those of `codes`, or `project` with no file. They return what went

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from bqkeep.api.home import Home
 from bqkeep.model.changes import KINDS
@@ -12,10 +11,6 @@ from bqkeep.model.errors import Problem, SettingsError
 from bqkeep.model.results import Change, DatasetDetails, Lineage, SearchResult, TableDetails, TableSummary
 from bqkeep.model.times import Clock, parse_time, utc_now
 from bqkeep.sql.lineage import trace
-
-if TYPE_CHECKING:
-    from bqkeep.api.browsing import Listing, Overview, SortColumn, TableExtras
-    from bqkeep.store.browse import DatasetListings
 
 Time = str | datetime
 
@@ -121,48 +116,6 @@ class Questions:
 
         with self._home.reading() as scope:
             return lineage_of(scope, key, trace, columns=columns)
-
-    def browse(
-        self,
-        prefix: str = "",
-        *,
-        type: str = "",
-        label: str = "",
-        deleted: bool = False,
-        sort: "SortColumn" = "key",
-        descending: bool = False,
-        page: int = 1,
-        limit: int = 50,
-    ) -> "Listing":
-        """One page of the tables under a prefix, with its totals. A `label` is `key` or `key:value`."""
-        from bqkeep.api.browsing import TableQuery, listing
-
-        query = TableQuery(type, label, deleted, sort, descending, page, limit)
-        with self._home.reading() as scope:
-            return listing(scope, self._listings.read(scope), prefix.strip("/"), query)
-
-    def overview(self) -> "Overview":
-        from bqkeep.api.browsing import overview
-
-        with self._home.reading() as scope:
-            return overview(scope, self._listings.read(scope))
-
-    def table_extras(self, table: TableDetails) -> "TableExtras":
-        from bqkeep.api.browsing import table_extras
-
-        with self._home.reading() as scope:
-            return table_extras(scope, table)
-
-    def warm(self) -> None:
-        """Load what `browse` and `overview` hold in memory, so that the next caller does not wait for it."""
-        with self._home.reading() as scope:
-            self._listings.read(scope)
-
-    @cached_property
-    def _listings(self) -> "DatasetListings":
-        from bqkeep.store.browse import DatasetListings
-
-        return DatasetListings()
 
     def _time(self, value: Time | None) -> datetime | None:
         return None if value is None else parse_time(value, self.now())

@@ -15,8 +15,9 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from bqkeep.model.errors import BqkeepError, NotFoundError, Problem, SettingsError
-from bqkeep.web import api, pages
+from bqkeep.web import pages, twins
 from bqkeep.web.auth import Refusal, redirect_within
+from bqkeep.web.probes import probes
 from bqkeep.web.rendering import own_address, render
 from bqkeep.web.site import Site, site_of
 
@@ -37,7 +38,7 @@ _OPEN_PATHS = ("/login", "/healthz")
 class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:
-            self.openapi_schema = api.completed(super().openapi())
+            self.openapi_schema = twins.completed(super().openapi())
         return self.openapi_schema
 
 
@@ -46,16 +47,18 @@ def create_app(site: Site) -> FastAPI:
         title="bqkeep",
         version=version("bqkeep"),
         description="The pages of the web catalog as JSON, with the keys of the commands that do the same.",
-        openapi_url=f"{api.PREFIX}/openapi.json",
+        openapi_url=f"{twins.PREFIX}/openapi.json",
         # FastAPI's viewers load their scripts from other hosts.
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.site = site
-    app.include_router(api.router)
-    app.include_router(api.health_router)
-    app.include_router(pages.router, include_in_schema=False)
+    for router in pages.TWINS:
+        app.include_router(router, prefix=twins.PREFIX, responses=twins.FAILURES)
+    app.include_router(probes)
+    for router in pages.PAGES:
+        app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     app.middleware("http")(_guard)
     for kind in (HTTPException, RequestValidationError):
@@ -100,7 +103,7 @@ def _failure(request: Request, error: Exception) -> Response:
         problems = [Problem("request", problems[0].code, reason, remedy)]
     if not _wants_json(request):
         return render(request, "failure.html", status=status, code=status, problems=problems)
-    response = api.answer(api.Failure(problems), status)
+    response = twins.answer(twins.Failure(problems), status)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response
@@ -116,7 +119,7 @@ def _explain(error: Exception, path: str) -> tuple[int, Sequence[Problem]]:
             )
             return status, [error.problem, *error.others]
         case RequestValidationError():
-            remedy = f"{api.PREFIX}/openapi.json describes the parameters."
+            remedy = f"{twins.PREFIX}/openapi.json describes the parameters."
             return 400, [
                 Problem(str(each["loc"][-1]), "bad_request", f"{each['msg']}.", remedy)
                 for each in error.errors()

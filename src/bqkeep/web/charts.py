@@ -73,3 +73,6 @@ def share(value: float | None, high: float | None, low: float = 0) -> float:
     # Halved, so that the distance between the two largest floats is still finite.
     part = (value / 2 - low / 2) / ((high / 2 - low / 2) or 1)
     return round(100 * min(max(part, 0), 1), 2) if math.isfinite(part) else 0
+
+
+FILTERS = (share, time_chart)

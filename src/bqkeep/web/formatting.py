@@ -55,15 +55,6 @@ def percent(part: float | None) -> str:
     return f"{100 * part:.1f}".removesuffix(".0") + "%"
 
 
-def figure(value: object) -> str:
-    """A statistic of any type."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-    return number(value) if value is None or isinstance(value, int) else str(value)
-
-
 def moment(value: datetime) -> str:
     return f"{value:%Y-%m-%d %H:%M} UTC"
 
@@ -115,3 +106,19 @@ def run_summary(summary: Mapping[str, Any]) -> str:
     if "bytes_billed" in counts:
         parts.append(f"{size(counts['bytes_billed'])} billed")
     return ", ".join(parts)
+
+
+FILTERS = (
+    by_day,
+    compact,
+    duration,
+    moment,
+    number,
+    percent,
+    pieces,
+    relative,
+    run_summary,
+    size,
+    told,
+    type_name,
+)

@@ -1,15 +1,9 @@
-// Search as you type, and the progress of a run. Both show parts of pages that the server rendered.
+// Search as you type.
+
+import { fetchPage, pause } from "./fetching.js";
 
 const TYPING_PAUSE_MS = 90;
-const PROGRESS_PAUSE_MS = 700;
 const SUGGESTIONS = 8;
-
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
-async function fetchPage(address, signal) {
-  const response = await fetch(address, { signal });
-  return new DOMParser().parseFromString(await response.text(), "text/html");
-}
 
 function searchAsYouType(form) {
   const input = form.elements.q;
@@ -70,21 +64,5 @@ function searchAsYouType(form) {
   form.querySelector("kbd").hidden = false;
 }
 
-async function followProgress(activity) {
-  const history = document.getElementById("history");
-  while (activity.querySelector(".busy")) {
-    await pause(PROGRESS_PAUSE_MS);
-    const page = await fetchPage(location.href).catch(() => null);
-    if (!page?.getElementById("activity")) continue;
-    activity.replaceChildren(...page.getElementById("activity").children);
-    // Replacing it would close whatever the reader has opened in it.
-    if (!history.matches(":focus-within") || !activity.querySelector(".busy")) {
-      history.replaceChildren(...page.getElementById("history").children);
-    }
-  }
-}
-
 const search = document.querySelector("form.search");
-const activity = document.getElementById("activity");
 if (search) searchAsYouType(search);
-if (activity) followProgress(activity);

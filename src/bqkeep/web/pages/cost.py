@@ -1,0 +1,5 @@
+"""What tables, people and tools cost."""
+
+from fastapi import APIRouter
+
+pages, twins = APIRouter(), APIRouter()

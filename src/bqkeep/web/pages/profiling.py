@@ -1,0 +1,5 @@
+"""Profiling one table, with its estimate first."""
+
+from fastapi import APIRouter
+
+pages, twins = APIRouter(), APIRouter()

@@ -1,0 +1,5 @@
+"""A table's versions in each copy."""
+
+from fastapi import APIRouter
+
+pages, twins = APIRouter(), APIRouter()
