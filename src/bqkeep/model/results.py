@@ -177,14 +177,21 @@ class DatasetDetails:
 
 @dataclass(frozen=True)
 class SearchResult:
-    """One match. `kind` is table or field; `table` is the key of the entry either way."""
+    """One match. `kind` is table, field or dataset; `table` is the key of the entry, and null for a dataset.
+
+    `shard` is the one whose name matched. What was dropped has `deleted`, when a scan first missed it, and
+    the id of that `change`.
+    """
 
     key: str
     kind: str
-    table: str
+    table: str | None
     type: str
     description: str | None
     older_shards_only: bool = False
+    shard: str | None = None
+    deleted: datetime | None = None
+    change: int | None = None
 
 
 @dataclass(frozen=True)
