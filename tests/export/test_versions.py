@@ -271,3 +271,14 @@ def test_versions_refuses_a_name_that_means_no_table(archive):
         with pytest.raises(BqkeepError) as caught:
             archive.kept(name)
         assert type(caught.value) is error
+
+
+def test_the_policy_still_applies_to_a_table_that_was_pruned_whole(archive):
+    archive.box.add_table(f"{SHOP}.other", "id INT64", numbered([1]))
+    archive.export()
+    archive.grow(days=1)
+    archive.box.drop_table(T)
+    archive.export(days=1, prune=True)
+    assert archive.kept() == [3, 2, 1]
+    archive.export(days=40)
+    assert archive.kept() == [3, 2]

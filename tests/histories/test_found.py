@@ -128,6 +128,18 @@ HISTORIES = {
         Create("ingestion", (3, 4, None)), Export(window=(5, 6)), SetRowPolicy(True), Delete(5),
         Export(window=(5, 6)), Export(window=(5, 6)),
     ],
+    "a dropped table that a killed run emptied is finished with its dataset": [
+        Create("day", (2, 3, 4)), Export(), Truncate(), Export(of="dataset", kill=14), Drop(),
+        Export(of="dataset"),
+    ],
+    "so is one that is now a view, and whose folder the killed run had not reached": [
+        Create("day", (2, 3, 4)), Export(), Truncate(), Export(kill=11), Rebuild("view"),
+        Export(of="dataset"),
+    ],
+    "so is a killed prune of a family that has no old version left": [
+        Create("day", (2,)), Create("plain", (4,), shard=4), Export(of="dataset"), Drop(shard=4),
+        Export(of="dataset", prune=True, keep="0", drop_versions=True, kill=17), Export(of="dataset"),
+    ],
 }  # fmt: skip
 
 

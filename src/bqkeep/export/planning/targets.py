@@ -18,6 +18,7 @@ from bqkeep.copy.manifest import FORMAT, Manifest
 from bqkeep.copy.manifest_log import ManifestLog
 from bqkeep.copy.manifests import Manifests
 from bqkeep.export.planning.datasets import Reach
+from bqkeep.export.planning.dropped import dropped_tables, sources_ever
 from bqkeep.export.planning.entries import Entry, Neighbours, narrowest
 from bqkeep.export.planning.sources import QUERIED_TYPES, STORED_TYPES, WHOLE_DATASET, Target, omni_refusal
 from bqkeep.model.errors import BqkeepError, Problem, SettingsError
@@ -146,7 +147,7 @@ class _Resolver:
         name = entry.name.table
         part = _Part(entry, [name] if kind else [], name.__eq__, entry.names_a_table, entry.prune)
         family = self._family_of(dataset, name) if kind not in QUERIED_TYPES else None
-        if family and (kind or name in _sources(self._manifest(dataset.table(family)))):
+        if family and (kind or name in sources_ever(self._manifest(dataset.table(family)))):
             days = suffix_days(name[len(family) - 1 :])
             self._add(dataset.table(family), replace(part, window=days and Window(*days)))
         if self._manifests.has(dataset.table(name)) or (kind and not family):
@@ -364,8 +365,8 @@ class _Resolver:
         if queried := sorted(n for n, kind in listing.items() if kind in QUERIED_TYPES and covers(n)):
             note = f"{dataset}: views and external tables are exported only when named: {some_of(queried)}."
             self.found.notes.append(note)
-        dropped = self._dropped(entry, dataset, listing, covers)
-        prune = self._may_prune(entry, dataset, listing) if dropped else entry.prune
+        dropped = dropped_tables(self._held(entry, dataset), listing, covers)
+        prune = self._may_prune(entry, dataset, listing) if any(dropped.values()) else entry.prune
         for name in sorted({*present, *dropped}):
             self._add(dataset.table(name), _Part(entry, present[name], covers, False, prune))
             if is_family(name):
@@ -401,23 +402,11 @@ class _Resolver:
         log = self._manifests.open([ref])[ref] if self._manifests.has(ref) else None
         return log.manifest if isinstance(log, ManifestLog) else Manifest("")
 
-    def _dropped(self, entry: Entry, dataset: DatasetRef, listing: Listing, covers: Matcher) -> list[str]:
-        """Tables and families in the copy that have rows of a table which was dropped, or is now a view."""
-        names = []
-        for log in self._manifests.in_dataset(dataset):
-            if not isinstance(log, ManifestLog):
-                if entry.name.table == WHOLE_DATASET:
-                    self.found.problems.append(log.problem)
-                continue
-            units = log.manifest.units.values()
-            gone = {
-                unit.source
-                for unit in units
-                if unit.source not in listing or (listing[unit.source] in QUERIED_TYPES and not unit.queried)
-            }
-            if log.manifest.table and any(map(covers, gone)):
-                names.append(log.manifest.table.ref.table)
-        return names
+    def _held(self, entry: Entry, dataset: DatasetRef) -> list[Manifest]:
+        logs = self._manifests.in_dataset(dataset)
+        if entry.name.table == WHOLE_DATASET:
+            self.found.problems += [log.problem for log in logs if isinstance(log, BqkeepError)]
+        return [log.manifest for log in logs if isinstance(log, ManifestLog)]
 
     def _refuse_hidden(self, entry: Entry) -> None:
         self._explained.add(entry.name)
