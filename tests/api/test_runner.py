@@ -99,8 +99,7 @@ def test_health_recovers_when_a_broken_file_is_mended(home, keep):
     for job in ("scan", "publish"):
         keep.run(job)
     assert [job.outcome for job in keep.health().runs] == ["failed", "failed"]
-    assert home.connect() == file
     assert not keep.health().ok
-    keep.run("scan")
+    assert home.connect() == file
     health = keep.health()
-    assert (health.ok, [job.job for job in health.runs]) == (True, ["scan"])
+    assert (health.ok, [(job.job, job.outcome) for job in health.runs]) == (True, [("scan", "done")])

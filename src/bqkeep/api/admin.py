@@ -5,9 +5,10 @@ from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from inspect import signature
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bqkeep.api.questions import Questions
 from bqkeep.api.runner import Runner
@@ -16,7 +17,10 @@ from bqkeep.config.jobs import JOBS, jobs_of
 from bqkeep.model.errors import BqkeepError, CatalogError, Problem
 from bqkeep.model.incidents import SendReport
 from bqkeep.model.progress import OnProgress, ignore_progress
-from bqkeep.model.runs import DONE, FAILED, PARTIAL, Run
+from bqkeep.model.runs import DONE, FAILED, PARTIAL, UNLOADED, Run
+
+if TYPE_CHECKING:
+    from bqkeep.api.metrics import Meter, Metrics
 
 _REMEMBERED_SECONDS = 60
 _BEST_FIRST = (DONE, PARTIAL, FAILED)
@@ -45,7 +49,7 @@ class JobHealth:
 
 @dataclass(frozen=True)
 class Health:
-    """`ok` means that the schedule is valid, and that no job which is set up failed its last run."""
+    """`ok` means that the settings are valid, and that no job which is set up failed its last run."""
 
     ok: bool
     runs: Sequence[JobHealth]
@@ -54,11 +58,11 @@ class Health:
 class Admin(Questions):
     """An open home, as a server sees it."""
 
-    _unattended = False
+    _unattended = _one_off = False
 
     def connections(self) -> tuple[list[ConnectionStatus], Sequence[Problem]]:
         """Those in the files or in the catalog, by code, and the mistakes in the files."""
-        loaded = _remembered(self.home, time.monotonic() // _REMEMBERED_SECONDS)
+        loaded = _remembered(self.home, _period())
         return sorted(self._statuses(loaded).values(), key=lambda one: one.code), loaded.problems
 
     def runs(self, limit: int, *, offset: int = 0) -> list[Run]:
@@ -69,28 +73,48 @@ class Admin(Questions):
             return recent_runs(scope.db, limit, offset=offset)
 
     def health(self) -> Health:
-        # Not read again as time passes, so that a probe never waits for a secret manager twice.
-        runs, loaded = self._last_runs(), _remembered(self.home)
+        from bqkeep.store.runs import last_runs, regular_runs
+
+        loaded = self._loaded()
+        with self._home.reading() as scope:
+            latest, regular = last_runs(scope), regular_runs(scope)
         # What nothing will repeat does not count: a disabled connection, or an export done once by hand.
         set_up = self._set_up(loaded)
-        if not loaded.problems:
-            # A broken file failed every job, and one that is set up nowhere has no next run to clear that.
-            runs = [run for run in runs if run.connection or run.job in dict(set_up)]
-        watched = [r for r in runs if loaded.problems or not r.connection or (r.job, r.connection) in set_up]
+        if loaded.problems:
+            watched = [run for run in latest if not run.is_one_off]
+        else:
+            latest = [run for run in latest if run.connection and UNLOADED not in run.summary]
+            watched = [
+                run
+                for run in regular
+                if (run.job, run.connection) in set_up or (not run.connection and run.job in dict(set_up))
+            ]
         jobs = []
         for job in JOBS:
-            if own := [run for run in watched if run.job == job] or [run for run in runs if run.job == job]:
+            if own := [run for run in watched if run.job == job] or [run for run in latest if run.job == job]:
                 worst = max((run.outcome for run in own), key=_BEST_FIRST.index)
                 oldest = min(run.finished or run.started for run in own)
                 jobs.append(JobHealth(job, worst, oldest, int((self._home.clock() - oldest).total_seconds())))
-        return Health(all(run.outcome != FAILED for run in watched), jobs)
+        return Health(not loaded.problems and all(run.outcome != FAILED for run in watched), jobs)
 
-    def last_starts(self) -> dict[str, datetime | None]:
-        """For each job that is set up, when it last started on the connection that has waited longest."""
-        runs = self._last_runs()
-        set_up = self._set_up(load_connections(self.home)) if runs else set()
-        runs = [run for run in runs if (run.job, run.connection) in set_up]
-        return {job: min((run.started for run in runs if run.job == job), default=None) for job, _ in set_up}
+    def metrics(self) -> "Metrics":
+        """What a monitor graphs, from the catalog and the files alone."""
+        return self._meter.read()
+
+    def is_misconfigured(self) -> bool:
+        """Whether a connection file has a mistake. It is cheap to ask often."""
+        return bool(self._loaded().problems)
+
+    def last_starts(self) -> dict[str, dict[str, datetime | None]]:
+        """By job and by each connection that is set up for it, the start of the last such run that ended."""
+        from bqkeep.store.runs import regular_runs
+
+        with self._home.reading() as scope:
+            started = {(run.job, run.connection): run.started for run in regular_runs(scope)}
+        found: dict[str, dict[str, datetime | None]] = {}
+        for job, code in self._set_up(self._loaded()):
+            found.setdefault(job, {})[code] = started.get((job, code))
+        return found
 
     def run(self, job: str, code: str | None = None, *, progress: OnProgress = ignore_progress) -> None:
         """Run a job as the files set it up, on one connection or on all. Failures are only recorded."""
@@ -132,13 +156,18 @@ class Admin(Questions):
             return runner.run(send(home.catalog(), connections, home.clock))
 
     def _runner(self, job: str) -> Runner:
-        return Runner(self._home, JOBS[job], self._unattended)
+        return Runner(self._home, JOBS[job], self._unattended, self._one_off)
 
-    def _last_runs(self) -> list[Run]:
-        from bqkeep.store.runs import last_runs
+    @cached_property
+    def _meter(self) -> "Meter":
+        from bqkeep.api.metrics import Meter
 
-        with self._home.reading() as scope:
-            return last_runs(scope)
+        return Meter(self._home, lambda: self._loaded(offline=True))
+
+    def _loaded(self, *, offline: bool = False) -> Loaded:
+        """Only what failed is read again as time passes, so a probe seldom waits for a secret manager."""
+        loaded = _remembered(self.home, offline=offline)
+        return _remembered(self.home, _period(), offline=offline) if loaded.problems else loaded
 
     def _statuses(self, loaded: Loaded) -> dict[str, ConnectionStatus]:
         """By code: the files' connections, then the others that the catalog has."""
@@ -157,16 +186,22 @@ class Admin(Questions):
         return {(job, one.code) for one in self._statuses(loaded).values() for job in one.jobs}
 
 
-def _remembered(home: Path, period: float | None = None) -> Loaded:
+def _period() -> float:
+    return time.monotonic() // _REMEMBERED_SECONDS
+
+
+def _remembered(home: Path, period: float | None = None, *, offline: bool = False) -> Loaded:
     """The connections, as loaded when a file or `period` last changed. Loading may call a secret manager."""
     from bqkeep.config.application import FILE_NAME
 
     files = [file for file in (home / FILE_NAME, *connection_files(home)) if file.exists()]
     return _load(
-        home, (period, *((file.name, file.stat().st_mtime_ns, file.stat().st_size) for file in files))
+        home,
+        offline,
+        (period, *((file.name, file.stat().st_mtime_ns, file.stat().st_size) for file in files)),
     )
 
 
-@lru_cache(maxsize=4)
-def _load(home: Path, _: Hashable) -> Loaded:
-    return load_connections(home)
+@lru_cache(maxsize=8)
+def _load(home: Path, offline: bool, _: Hashable) -> Loaded:
+    return load_connections(home, offline=offline)

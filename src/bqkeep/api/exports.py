@@ -19,7 +19,7 @@ from bqkeep.export.reports import ExportReport, combined
 from bqkeep.export.validate import validate
 from bqkeep.model.errors import SettingsError
 from bqkeep.model.progress import OnProgress
-from bqkeep.model.runs import Failures, Result, Task, Work
+from bqkeep.model.runs import Failures, Result, Task, Work, came_to_nothing
 from bqkeep.model.times import as_utc
 
 Requests = list[tuple[Connection, ExportOptions]]
@@ -49,7 +49,10 @@ def export_work(
         if not (options.to or options.forget or done.dry_run):
             note_copies(home.path, {unit.to for unit in done.units if unit.action in ("copied", "unchanged")})
             record_copies(home, own[0][0].code, done, started)
-        return Result(_summary(done), done.problems, failed=done.stopped)
+        urls = sorted({normal_url(item.to or "") for _, item in own if not (item.dry_run or item.forget)})
+        failed = [url for url in urls if _has_failed(done, url)]
+        summary = _summary(done) | {"destinations": urls, "failed_destinations": failed}
+        return Result(summary, done.problems, failed=done.stopped or bool(failed))
 
     def report(failures: Failures) -> ExportReport:
         if failures and len(by_code) == 1:
@@ -57,8 +60,9 @@ def export_work(
         total = combined(reports)
         return replace(total, problems=(*total.problems, *(error.problem for error in failures.values())))
 
+    is_one_off = bool(options.to or options.forget or options.exclude or options.today)
     tasks = [
-        Task(code, partial(perform, own), dry_run=all(item.dry_run for _, item in own))
+        Task(code, partial(perform, own), dry_run=all(item.dry_run for _, item in own), one_off=is_one_off)
         for code, own in by_code.items()
     ]
     return Work(tasks, report)
@@ -92,6 +96,14 @@ def _configured(
     return [(one, item.updated(given)) for one in connections for item in one.exports]
 
 
+def _has_failed(report: ExportReport, url: str) -> bool:
+    """Whether nothing got done at this destination, for a problem that is not another's."""
+    own = [unit for unit in report.units if unit.to == url]
+    others = {unit.table for unit in report.units} - {unit.table for unit in own}
+    problems = [one for one in report.problems if one.object.partition(" ")[0] not in others]
+    return came_to_nothing(sum(unit.action in ("copied", "unchanged", "removed") for unit in own), problems)
+
+
 def _summary(report: ExportReport) -> dict[str, Any]:
     tables: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for unit in report.units:
@@ -99,7 +111,9 @@ def _summary(report: ExportReport) -> dict[str, Any]:
             {unit.action: 1, "rows": unit.rows or 0 if unit.action == "copied" else 0}
         )
     counts = ("copied", "unchanged", "removed", "failed", "rows")
-    return {name: getattr(report, name) for name in (*counts, "bytes", "seconds")} | {
+    return {
+        name: getattr(report, name) for name in (*counts, "deferred", "bytes", "bytes_billed", "seconds")
+    } | {
         "exports": [
             {"to": to, "table": table} | {name: tally[name] for name in counts}
             for (to, table), tally in tables.items()

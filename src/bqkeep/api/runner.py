@@ -9,7 +9,7 @@ from bqkeep.api.home import Home
 from bqkeep.config.home import Loaded
 from bqkeep.config.jobs import Job
 from bqkeep.model.errors import BqkeepError, CatalogError, Problem
-from bqkeep.model.runs import Report, Result, Task, Work
+from bqkeep.model.runs import UNLOADED, Report, Result, Task, Work
 
 
 @dataclass
@@ -19,6 +19,8 @@ class Runner:
     home: Home
     job: Job
     unattended: bool
+    # Known before there are tasks, so that it holds for a run that could not start.
+    one_off: bool = False
     loaded: Loaded = field(default_factory=lambda: Loaded((), ()))
     _begun: bool = False
     _notes: list[str] = field(default_factory=list)
@@ -48,6 +50,7 @@ class Runner:
         self._begun = True
         failures = {}
         for task in work.tasks:
+            self.one_off = task.one_off
             try:
                 if task.dry_run or not (self.job.needs_catalog or self.home.has_catalog):
                     task.perform()
@@ -70,14 +73,16 @@ class Runner:
         stopped: Sequence[str | None] = () if self.job.needs else self.home.left_out(picked, loaded)
         for code in stopped or ([None] if self.unattended else []):
             with suppress(CatalogError):
-                self.record_failure(code, loaded.problems)
+                self.record_failure(code, loaded.problems, unloaded=True)
 
-    def record_failure(self, code: str | None, problems: Sequence[Problem]) -> None:
+    def record_failure(
+        self, code: str | None, problems: Sequence[Problem], *, unloaded: bool = False
+    ) -> None:
         """Records a run that could not start."""
         from bqkeep.store.runs import recorded
 
-        with recorded(self.home.catalog(), self.job.name, code, self.home.clock) as run:
-            run.result = Result({}, problems, failed=True)
+        with recorded(self.home.catalog(), self.job.name, code, self.home.clock, one_off=self.one_off) as run:
+            run.result = Result({UNLOADED: True} if unloaded else {}, problems, failed=True)
 
     def _perform(self, task: Task) -> None:
         from bqkeep.store.runs import OpenRun, recorded
@@ -86,7 +91,9 @@ class Runner:
             record, run = ExitStack(), OpenRun()
             with self._noting_catalog_fault():
                 catalog = self.home.catalog()
-                run = record.enter_context(recorded(catalog, self.job.name, task.connection, self.home.clock))
+                run = record.enter_context(
+                    recorded(catalog, self.job.name, task.connection, self.home.clock, one_off=self.one_off)
+                )
             try:
                 run.result = task.perform()
             except Exception as error:

@@ -90,7 +90,8 @@ class Schedule:
         self._timetable = read_timetable(load_application(keep.home))
         self._closed = threading.Event()
         now = keep.now()
-        self._submit(keep.last_starts(), now)
+        starts = keep.last_starts().items()
+        self._submit({job: min(filter(None, own.values()), default=None) for job, own in starts}, now)
         threading.Thread(target=self._tick, args=(now,), name="schedule", daemon=True).start()
 
     def appointments(self) -> list[Appointment]:

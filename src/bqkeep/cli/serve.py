@@ -11,7 +11,7 @@ from bqkeep.cli.options import Invocation
 from bqkeep.cli.output import log_to_stderr, print_json, say
 from bqkeep.model.errors import missing_extra
 
-_WEB_MODULES = ("fastapi", "jinja2", "python_multipart", "uvicorn")
+_WEB_MODULES = ("fastapi", "jinja2", "prometheus_client", "python_multipart", "uvicorn")
 
 
 def serve(

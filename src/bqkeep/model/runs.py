@@ -8,6 +8,9 @@ from typing import Any, Generic, TypeVar
 from bqkeep.model.errors import BqkeepError, Problem
 
 RUNNING, DONE, PARTIAL, FAILED, INTERRUPTED = "running", "done", "partial", "failed", "interrupted"
+# Keys of a run's summary. A one-off was told what to work on, as by `export --to` or `profile KEY`, so it
+# says nothing of the job as the files set it up. An unloaded run never began, for a mistake in those files.
+ONE_OFF, UNLOADED = "one_off", "unloaded"
 
 Report = TypeVar("Report")
 # By connection code, the error that ended its task or kept it from starting.
@@ -24,6 +27,10 @@ class Run:
     outcome: str
     summary: Mapping[str, Any]
     problems: tuple[Problem, ...]
+
+    @property
+    def is_one_off(self) -> bool:
+        return bool(self.summary.get(ONE_OFF))
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class Task:
     lock: str | None = None
     # A dry run takes no lock, and is not recorded.
     dry_run: bool = False
+    one_off: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,11 @@ class Work(Generic[Report]):
 
     tasks: Sequence[Task]
     report: Callable[[Failures], Report]
+
+
+def came_to_nothing(done: int, problems: Sequence[Problem]) -> bool:
+    """Whether a task failed that dealt with `done` objects. Stopping at the budget is no failure."""
+    return not done and any(problem.code != "over_budget" for problem in problems)
 
 
 def attributed(problems: Mapping[str, Sequence[Problem]]) -> tuple[Problem, ...]:

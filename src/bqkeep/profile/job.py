@@ -15,7 +15,7 @@ from bqkeep.model.errors import BqkeepError, CatalogError, Problem, SettingsErro
 from bqkeep.model.fields import Schema, walk
 from bqkeep.model.profiles import PlannedProfile, Profile, ProfileReport
 from bqkeep.model.progress import OnProgress, Progress
-from bqkeep.model.runs import Failures, Result, Task, Work
+from bqkeep.model.runs import Failures, Result, Task, Work, came_to_nothing
 from bqkeep.model.times import Clock
 from bqkeep.profile.plan import RAISE_BUDGET, Plan, admit
 from bqkeep.profile.planner import Planner, Skipped
@@ -52,6 +52,7 @@ class _Outcome:
     unchanged: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    skipped: int = 0
     queries: int = 0
     bytes_billed: int = 0
     spent: int = 0
@@ -76,20 +77,29 @@ def profile(
     outcomes: list[_Outcome] = []
 
     def perform(connection: Connection, own: list[Target]) -> Result:
+        if not own:
+            return Result({}, [_nothing_selected(connection)], failed=True)
         limit = connection.profile.max_bytes_billed
         if max_bytes_billed is not None:
             limit = max_bytes_billed - sum(outcome.spent for outcome in outcomes)
         run = _ConnectionRun(catalog, connection, Budget(limit, RAISE_BUDGET), full, clock, progress)
         outcomes.append(run.outcome)
-        return run.perform(own, dry_run)
+        return run.perform(own, dry_run, named=bool(keys))
 
     # Two runs at once would pay for every table twice.
     tasks = [
-        Task(one.code, partial(perform, one, own), lock=one.code, dry_run=dry_run)
+        Task(one.code, partial(perform, one, own), lock=one.code, dry_run=dry_run, one_off=bool(keys))
         for one in connections
         if (own := [target for target in targets if target.connection == one.code])
+        or (one.profile.filter and not keys)
     ]
     return Work(tasks, partial(_report, outcomes, dry_run, bool(targets)))
+
+
+def _nothing_selected(connection: Connection) -> Problem:
+    reason = "Its profile.filter selects no table of the catalog."
+    remedy = "Check the filter against `bqkeep ls`, or run `bqkeep scan` first."
+    return Problem(connection.code, "nothing_selected", reason, remedy)
 
 
 def _report(outcomes: list[_Outcome], dry_run: bool, selected: bool, failures: Failures) -> ProfileReport:
@@ -120,7 +130,7 @@ class _ConnectionRun:
     progress: OnProgress
     outcome: _Outcome = field(default_factory=_Outcome)
 
-    def perform(self, targets: list[Target], dry_run: bool) -> Result:
+    def perform(self, targets: list[Target], dry_run: bool, *, named: bool) -> Result:
         outcome = self.outcome
         with Session(self.connection.profile.access) as session:
             try:
@@ -131,13 +141,17 @@ class _ConnectionRun:
                 outcome.queries, outcome.bytes_billed = session.queries, self.budget.spent
                 if not dry_run:
                     outcome.spent = self.budget.spent
-        summary = {
+        summary: dict[str, object] = {
             "profiled": len(outcome.profiles),
             "unchanged": len(outcome.unchanged),
+            "skipped": outcome.skipped,
             "queries": outcome.queries,
             "bytes_billed": outcome.bytes_billed,
         }
-        return Result(summary, list(map(_unquoted, outcome.problems)))
+        if named and len(targets) == 1:
+            summary["key"] = targets[0].entry.key
+        failed = came_to_nothing(len(outcome.profiles) + len(outcome.unchanged), outcome.problems)
+        return Result(summary, list(map(_unquoted, outcome.problems)), failed)
 
     def _plan(self, session: Session, targets: list[Target], *, dry_run: bool) -> list[Plan]:
         settings, protection = self.connection.profile, Protection(LiveUpstream(session))
@@ -149,6 +163,7 @@ class _ConnectionRun:
             if not isinstance(plan, Skipped):
                 plans.append(plan)
             elif plan.reason:
+                outcome.skipped += 1
                 outcome.notes.append(f"{plan.key} was not profiled: {plan.reason}.")
             else:
                 outcome.unchanged.append(plan.key)

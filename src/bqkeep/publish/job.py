@@ -49,7 +49,14 @@ def publish(
 
     # BigQuery lets two statements that only insert run side by side, each blind to the other's rows.
     tasks = [
-        Task(one.code, partial(publisher.publish, one, to), str(to.table), dry_run) for one, to in chosen
+        Task(
+            one.code,
+            partial(publisher.publish, one, to),
+            str(to.table),
+            dry_run,
+            one_off=table not in (None, str(one.publish.table)),
+        )
+        for one, to in chosen
     ]
     return Work(tasks, report)
 

@@ -84,6 +84,8 @@ class DatasetScanner:
         plan = plan_dataset(self.connection, ref, known, listing, bulk, self.clock())
         fetched = {name: table for name, table in saved.items() if is_current(table, bulk.get(name))}
         failed = self._fetch(ref, plan, fetched)
+        read = (any(table.name not in failed for table in group.listed) for group in plan.groups)
+        self.tally.count_read(sum(read))
         own, views = self._news_of(dataset, known), self._read_views(ref, fetched)
         older = self._examine_families(dataset, plan, fetched, failed)
         self._commit(

@@ -17,7 +17,7 @@ from bqkeep.config.connection import Connection
 from bqkeep.config.names import emulator_url
 from bqkeep.model.errors import BqkeepError, Problem
 from bqkeep.model.progress import OnProgress
-from bqkeep.model.runs import INTERRUPTED, RUNNING, Failures, Result, Task, Work, attributed
+from bqkeep.model.runs import INTERRUPTED, RUNNING, Failures, Result, Task, Work, attributed, came_to_nothing
 from bqkeep.model.times import Clock
 from bqkeep.scan.datasets import DatasetScanner
 from bqkeep.scan.effort import QUERIES_AT_ONCE, QueryRation, datasets_at_once
@@ -58,7 +58,9 @@ def scan(
         thin_history(catalog, code, tally, keep, last_scan, clock())
         problems[code] = sorted(set(tally.problems), key=lambda problem: (problem.object, problem.code))
         notes.extend(tally.all_notes())
-        return Result(summaries[-1], problems[code])
+        return Result(
+            summaries[-1], problems[code], failed=came_to_nothing(tally.accounted_for, problems[code])
+        )
 
     def report(failures: Failures) -> ScanReport:
         failed = {code: [error.problem] for code, error in failures.items()}

@@ -20,7 +20,7 @@ class Tally:
         self.entries: Counter[str] = Counter()
         self._task = f"Scanning {code}"
         self._on_progress = on_progress
-        self._done = self._total = 0
+        self._done = self._total = self._read = 0
         self._lock = threading.Lock()
 
     def advance(self, *, done: int = 0, found: int = 0) -> None:
@@ -28,6 +28,15 @@ class Tally:
             self._done += done
             self._total += found
             self._on_progress(Progress(self._task, self._done, self._total))
+
+    @property
+    def accounted_for(self) -> int:
+        """The entries that were read, or found unchanged or dropped."""
+        return self._read + self.entries["deleted"]
+
+    def count_read(self, entries: int) -> None:
+        with self._lock:
+            self._read += entries
 
     def count(self, update: DatasetUpdate) -> None:
         outcomes = {

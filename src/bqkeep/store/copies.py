@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from bqkeep.store.tables import copies
 
@@ -27,6 +27,29 @@ class Copy:
 def read_copies(db: Connection, code: str) -> list[Copy]:
     columns = (column for column in copies.c if column is not copies.c.connection)
     return [Copy(**row) for row in db.execute(select(*columns).where(copies.c.connection == code)).mappings()]
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A connection's tables at one place. All were whole at `oldest`, or have been waited for since then."""
+
+    connection: str
+    url: str
+    tables: int
+    behind: int
+    oldest: datetime | None
+
+
+def read_destinations(db: Connection) -> list[Destination]:
+    """`oldest` is None where no table was ever whole."""
+    place = copies.c.connection, copies.c.destination
+    oldest = func.min(func.coalesce(copies.c.whole, copies.c.behind))
+    counts = func.count(), func.count(copies.c.behind), func.count(copies.c.whole)
+    rows = db.execute(select(*place, *counts, oldest).where(copies.c.destination != "").group_by(*place))
+    return [
+        Destination(code, url, tables, behind, since if whole else None)
+        for code, url, tables, behind, whole, since in rows
+    ]
 
 
 def record_outcomes(

@@ -7,12 +7,24 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Select, Text, cast, func, insert, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Text,
+    cast,
+    func,
+    insert,
+    or_,
+    select,
+    type_coerce,
+    update,
+)
 
 from bqkeep.model.errors import Problem
 from bqkeep.model.jsonable import jsonable
 from bqkeep.model.refs import TableRef
-from bqkeep.model.runs import DONE, FAILED, INTERRUPTED, PARTIAL, RUNNING, Result, Run
+from bqkeep.model.runs import DONE, FAILED, INTERRUPTED, ONE_OFF, PARTIAL, RUNNING, UNLOADED, Result, Run
 from bqkeep.model.times import Clock
 from bqkeep.store.catalog import Catalog
 from bqkeep.store.locks import is_held, run_lock, run_lock_file
@@ -22,6 +34,12 @@ from bqkeep.store.tables import runs
 # A denied estate can give a problem for every table, every hour.
 PROBLEMS_KEPT = 200
 _EXPORT_RUNS_READ = 10
+_ENDED = (DONE, PARTIAL, FAILED)
+# An export's summary may have a line for each of 100,000 tables.
+_BRIEF = select(
+    *(column for column in runs.c if column is not runs.c.summary),
+    type_coerce(func.json_remove(runs.c.summary, "$.exports"), runs.c.summary.type).label("summary"),
+)
 
 
 class OpenRun:
@@ -31,10 +49,13 @@ class OpenRun:
 
 
 @contextmanager
-def recorded(catalog: Catalog, job: str, connection: str | None, clock: Clock) -> Iterator[OpenRun]:
+def recorded(
+    catalog: Catalog, job: str, connection: str | None, clock: Clock, *, one_off: bool = False
+) -> Iterator[OpenRun]:
     """Records a run, after marking those of its job that were killed."""
+    marks = {ONE_OFF: True} if one_off else {}
     start = insert(runs).values(
-        job=job, connection=connection, started=clock(), outcome=RUNNING, summary={}, problems=[]
+        job=job, connection=connection, started=clock(), outcome=RUNNING, summary=marks, problems=[]
     )
     run = OpenRun()
     with ExitStack() as alive:
@@ -51,8 +72,10 @@ def recorded(catalog: Catalog, job: str, connection: str | None, clock: Clock) -
         finally:
             end: dict[str, Any] = {"outcome": INTERRUPTED}
             if result := run.result:
-                kept = jsonable(result.problems[:PROBLEMS_KEPT])
-                end = {"outcome": result.outcome, "summary": jsonable(result.summary), "problems": kept}
+                summary, kept = jsonable(result.summary) | marks, jsonable(result.problems[:PROBLEMS_KEPT])
+                if len(kept) < len(result.problems):
+                    summary["problems"] = len(result.problems)
+                end = {"outcome": result.outcome, "summary": summary, "problems": kept}
             with catalog.write() as db:
                 db.execute(update(runs).where(runs.c.id == run_id).values(finished=clock(), **end))
                 if result and job == "export":
@@ -78,7 +101,13 @@ def _drop_idle_tables(
 
 
 def recent_runs(
-    db: Connection, limit: int, job: str | None = None, connection: str | None = None, *, offset: int = 0
+    db: Connection,
+    limit: int,
+    job: str | None = None,
+    connection: str | None = None,
+    *,
+    offset: int = 0,
+    one_offs: bool = True,
 ) -> list[Run]:
     """Newest first."""
     statement = select(runs).limit(limit).offset(offset)
@@ -86,7 +115,11 @@ def recent_runs(
         statement = statement.where(runs.c.job == job)
     if connection:
         statement = statement.where(runs.c.connection == connection)
-    return read_runs(db, statement)
+    return read_runs(db, statement if one_offs else statement.where(_lacks(ONE_OFF)))
+
+
+def _lacks(mark: str) -> ColumnElement[bool]:
+    return func.json_extract(runs.c.summary, f"$.{mark}").is_(None)
 
 
 def read_runs(db: Connection, statement: Select[Any]) -> list[Run]:
@@ -127,14 +160,61 @@ class TableExport:
 def last_runs(scope: Scope) -> list[Run]:
     """The latest run of each job on each connection that came to its end, newest first.
 
-    A failure that belongs to no connection, such as an unreadable file, counts until the job runs again.
+    A one-off is listed beside the run before it, and not in its place. A failure that belongs to no
+    connection, such as an unreadable file, counts until the job runs again.
     """
-    ended = select(func.max(runs.c.id)).where(runs.c.outcome.in_((DONE, PARTIAL, FAILED)))
-    latest = ended.group_by(runs.c.job, runs.c.connection).correlate(None)
-    in_use = or_(runs.c.connection.in_(scope.codes), runs.c.connection.is_(None))
-    found = read_runs(scope.db, select(runs).where(runs.c.id.in_(latest), in_use))
+    found = {run.id: run for run in (*latest_of_each(scope), *_regular(scope))}
+    newest = {(run.job, run.is_one_off): run for _, run in sorted(found.items())}
+    return [
+        run
+        for _, run in sorted(found.items(), reverse=True)
+        if run.connection
+        or run.id >= max(newest[run.job, run.is_one_off].id, newest.get((run.job, False), run).id)
+    ]
+
+
+def regular_runs(scope: Scope, outcomes: Sequence[str] = _ENDED) -> list[Run]:
+    """As `last_runs`, of the jobs as the files set them up, and less those that a mistake there stopped."""
+    found = _regular(scope, _lacks(UNLOADED), outcomes=outcomes)
     newest = {run.job: run for run in reversed(found)}
     return [run for run in found if run.connection or newest[run.job] is run]
+
+
+def _regular(scope: Scope, *conditions: ColumnElement[bool], outcomes: Sequence[str] = _ENDED) -> list[Run]:
+    return latest_of_each(scope, outcomes, _lacks(ONE_OFF), *conditions)
+
+
+def latest_of_each(
+    scope: Scope, outcomes: Sequence[str] = _ENDED, *conditions: ColumnElement[bool]
+) -> list[Run]:
+    """For each job and connection, the latest run with one of these outcomes. Newest first, and brief."""
+    in_use = or_(runs.c.connection.in_(scope.codes), runs.c.connection.is_(None))
+    ids: list[int] = []
+    for job, code in scope.db.execute(select(runs.c.job, runs.c.connection).where(in_use).distinct()).all():
+        own = select(runs.c.id).where(runs.c.job == job, runs.c.connection == code)
+        # By id alone, SQLite stops at the first that fits, and parses no older summary.
+        statement = select(runs.c.id).where(runs.c.id.in_(own), runs.c.outcome.in_(outcomes), *conditions)
+        ids += scope.db.scalars(statement.order_by(runs.c.id.desc()).limit(1)).all()
+    return _stored(scope.db, _BRIEF.where(runs.c.id.in_(ids)))
+
+
+def brief_runs(scope: Scope, job: str, limit: int) -> list[Run]:
+    """The latest that came to their end, newest first."""
+    own = runs.c.job == job, runs.c.connection.in_(scope.codes), runs.c.outcome.in_(_ENDED)
+    latest = scope.db.scalars(select(runs.c.id).where(*own).order_by(runs.c.id.desc()).limit(limit)).all()
+    return _stored(scope.db, _BRIEF.where(runs.c.id.in_(latest)))
+
+
+def runs_ended_since(db: Connection, moment: datetime) -> list[Run]:
+    """Newest first, and brief."""
+    return _stored(db, _BRIEF.where(runs.c.finished >= moment))
+
+
+def runs_stamp(db: Connection) -> tuple[Any, ...]:
+    """It changes whenever a run starts, ends or is erased."""
+    return tuple(
+        db.execute(select(func.count(), func.count(runs.c.finished), func.max(runs.c.started))).one()
+    )
 
 
 def latest_exports(scope: Scope, ref: TableRef) -> list[TableExport]:

@@ -92,7 +92,7 @@ async def _guard(request: Request, call_next: Callable[[Request], Awaitable[Resp
 
 
 def _wants_json(request: Request) -> bool:
-    return bool(request.scope["path"].startswith(("/api/", "/healthz")))
+    return bool(request.scope["path"].startswith(("/api/", "/healthz", "/metrics")))
 
 
 def _failure(request: Request, error: Exception) -> Response:

@@ -75,6 +75,8 @@ def serving(
         listener = stack.enter_context(_listen(host, port, anywhere=bool(tokens and tokens.access)))
         tokens = tokens or own_tokens(keep.home)
         keep.warm()
+        # Bills are counted from the first reading.
+        keep.metrics()
         queue = stack.enter_context(closing(RunQueue(keep, after_run=keep.warm)))
         timetable = stack.enter_context(closing(Schedule(keep, queue))) if schedule else None
         site = Site(keep, Auth(tokens, host), queue, timetable)
