@@ -88,13 +88,13 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             raise
         except KeyboardInterrupt:
             tell("Interrupted. What was finished is kept; run again for the rest.")
-            _leave(EXIT_INTERRUPTED)
+            leave(EXIT_INTERRUPTED)
         except Exception as error:
             problems = _problems(error)
             print_problems(problems)
             if arguments.get("as_json"):
                 print_json({"problems": problems})
-            _leave(EXIT_SETTINGS if isinstance(error, SettingsError | NotFoundError) else EXIT_FAILED)
+            leave(EXIT_SETTINGS if isinstance(error, SettingsError | NotFoundError) else EXIT_FAILED)
 
     return run
 
@@ -122,7 +122,7 @@ def _disk_problem(subject: str, error: OSError) -> Problem:
     return Problem(subject, "disk_error", f"{error.strerror}.", "Check the path and its permissions.")
 
 
-def _leave(code: int) -> None:
+def leave(code: int) -> None:
     """Exit at once: a normal exit would wait for every thread that is still waiting on a silent server."""
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):

@@ -1,34 +1,31 @@
-"""The demo's steps: real jobs, run against the sandbox while its clock goes through some weeks."""
+"""The demo's story: real jobs, run against the sandbox while its clock goes through some weeks."""
 
-import shlex
-from collections.abc import Callable
+import sys
+import textwrap
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from bqkeep.api.keep import Keep
-from bqkeep.cli.catalog import print_lineage, print_results, print_tables
-from bqkeep.cli.copies import render_verify, render_versions
-from bqkeep.cli.cost import print_costs
-from bqkeep.cli.export import render_export
-from bqkeep.cli.history import print_changes
-from bqkeep.cli.output import progress_bar, say
-from bqkeep.cli.profile import print_report
-from bqkeep.cli.publish import print_publishes
-from bqkeep.cli.report import print_findings
-from bqkeep.cli.scan import print_scans
-from bqkeep.cli.show import print_details
-from bqkeep.cli.usage import print_usages
+from bqkeep.cli.output import print_table, progress_bar, say
+from bqkeep.cli.prompt import Prompt
 from bqkeep.config.private import make_private_folder, write_private_file
 from bqkeep.model.errors import Problem
 from bqkeep.model.progress import Progress
-from bqkeep.model.times import utc_now
+from bqkeep.model.times import Clock, utc_now
 from bqkeep.sandbox import Sandbox
 from bqkeep.sandbox.demo.company import Company
 from bqkeep.sandbox.demo.workload import Workload
+from bqkeep.sandbox.sql.engine import result_of
 
-_QUIET_DAYS = 20
+# Nights are counted back from the last, which is 0. The story is of the morning after night 1.
+_FIRST_NIGHT, _VIEW_EDITED, _FIRST_EXPORT, _STORY = 16, 6, 3, 1
+# Hours before each morning.
+_LOADS, _EXPORTS, _PURGE = 3, 2, 1
+_WIDTH = 100
+_ORDERS = "demo/shop/orders"
+_DASHBOARD = "SELECT SUM(orders) AS orders, SUM(revenue) AS revenue FROM reporting.daily_revenue"
 
 _CONNECTION = """\
 # Made by `bqkeep demo`. Its stand-in for BigQuery answers only while the demo runs.
@@ -38,18 +35,21 @@ connector_id = BigQuery
 connection.project_id = {project}
 endpoints.rest = "{rest}"
 endpoints.storage = "{storage}"
+usage.enabled = true
 publish.table = "{project}.metadata.tables"
 profile.filter = "dataset = 'shop'"
-exports = [{{ dataset = analytics, to = "copy" }}]
+exports = [{{ dataset = [shop, analytics], to = "copy" }}]
 """
 
 
 class Tour:
-    def __init__(self, home: Path, resources: ExitStack) -> None:
-        self.problems: list[Problem] = []
-        self._home = home
-        self._ago = timedelta(days=_QUIET_DAYS + 1)
-        sandbox = resources.enter_context(Sandbox(clock=self._now))
+    def __init__(self, home: Path, resources: ExitStack, clock: Clock = utc_now) -> None:
+        self._clock, self._copy = clock, home / "copy"
+        # Past mornings begin on the hour, so that no night straddles two dates.
+        started = clock()
+        self._past_the_hour = started - started.replace(minute=0, second=0, microsecond=0)
+        self._go_to(_FIRST_NIGHT + 1, _LOADS)
+        self._sandbox = sandbox = resources.enter_context(Sandbox(clock=self._now))
         self._company = Company(sandbox)
         self._workload = Workload(sandbox, self._company.project)
         make_private_folder(home)
@@ -61,95 +61,118 @@ class Tour:
             ),
         )
         self._keep = resources.enter_context(Keep(home, clock=self._now))
+        self._prompt = Prompt(self._keep)
+        self.problems = self._prompt.problems
 
     def run(self) -> None:
-        say(
-            "This demo runs on a stand-in for BigQuery on this machine, with a made-up company in it.", "bold"
+        _narrate(
+            "A made-up web shop, on a stand-in for BigQuery on this machine. Nothing is sent or billed.",
+            "The commands and their output are real.",
         )
-        say("Nothing is sent anywhere, and nothing is billed.")
-        self._catalog()
-        self._history()
-        self._usage()
-        self._report()
-        self._profile()
-        self._export()
-        _heading("Your turn")
-        home = shlex.quote(str(self._home))
-        say(f"The demo's catalog stays:   bqkeep ls --home {home}")
-        say(f"                            bqkeep serve --no-schedule --home {home}")
-        say("To scan a real project:     gcloud auth application-default login")
-        say("                            bqkeep scan --project YOUR_PROJECT")
+        _narrate("For two weeks bqkeep has scanned the shop each morning. Lately it also keeps a copy.")
+        self._quiet_weeks()
+        before = self._breakage()
+        self._inquiry()
+        self._recovery(before)
+        self._last_night()
+
+    def _breakage(self) -> list[Any]:
+        _narrate("1. Something broke.", "After the night's load, the revenue dashboard is right.")
+        before = self._dashboard()
+        self._go_to(_STORY, _PURGE)
+        self._workload.purge_orders()
+        self._go_to(_STORY)
+        self._do(self._keep.scan(), self._keep.usage())
+        _narrate("By morning it is not. No job failed, and nobody wrote a test for this, but bqkeep knows.")
+        self._dashboard()
+        say()
+        self._prompt.run("report")
+        return before
+
+    def _inquiry(self) -> None:
+        _narrate("2. Who did it?", "BigQuery's job history names the account, the tool and the job.")
+        self._prompt.run("changes", _ORDERS, "--limit", 1)
+        _narrate("3. What did it hit?", "Everything that is made from the orders, by a view or by a job.")
+        self._prompt.run("lineage", _ORDERS)
+
+    def _recovery(self, before: list[Any]) -> None:
+        _narrate(
+            "4. Get the data back.",
+            "That job was to keep seven years of orders, and kept seven days. The copy has the rest.",
+        )
+        newest, *_ = self._prompt.run("versions", self._copy, "shop.orders").versions
+        say()
+        target = self._company.project
+        self._prompt.run(
+            "restore", self._copy, "shop.orders", "--to", target, "--version", newest.version, "--replace"
+        )
+        _narrate("5. Is it all there?", "Verified means read back and compared with the copy. And the shop?")
+        if self._dashboard() != before:
+            reason = "The dashboard does not show what it did before the rows were deleted."
+            remedy = "This is a fault in bqkeep. Please report it, with what --verbose prints."
+            self.problems.append(Problem(_ORDERS, "internal_error", reason, remedy))
+        say()
+        self._prompt.run("scan")
+        say()
+        self._prompt.run("report")
+
+    def _quiet_weeks(self) -> None:
+        """Up to the export of the story's night."""
+        nights = range(_FIRST_NIGHT, _STORY - 1, -1)
+        with progress_bar() as progress:
+            for done, night in enumerate(nights):
+                progress(Progress("Ordinary nights", done, len(nights), "nights"))
+                self._go_to(night, _LOADS)
+                self._company.ordinary_day()
+                self._workload.ordinary_day()
+                self._go_to(night, _EXPORTS)
+                if night == _VIEW_EDITED:
+                    self._workload.edit_revenue_view()
+                if night <= _FIRST_EXPORT:
+                    self._do(self._keep.export())
+                if night > _STORY:
+                    self._go_to(night)
+                    self._do(self._keep.scan())
+
+    def _last_night(self) -> None:
+        """Other mishaps, which are left open for the pages. It ends at the present."""
+        keep, company, workload = self._keep, self._company, self._workload
+        _narrate("6. Your turn.", "Another night passes, and a worse one. Its findings are yours to follow.")
+        self._go_to(0, _LOADS)
+        company.stalled.add("logistics.shipments")
+        company.rewrite_shard()
+        company.busy_day()
+        workload.ordinary_day(company.stalled)
+        self._go_to(0, _PURGE)
+        workload.expire_audience()
+        workload.clean_up()
+        company.careless_day()
+        self._ago = timedelta()
+        jobs = (keep.scan, keep.usage, keep.export, keep.profile, keep.publish)
+        with progress_bar() as progress:
+            for done, job in enumerate(jobs):
+                progress(Progress("The morning's jobs", done, len(jobs), "jobs"))
+                self._do(job())
+        findings = keep.report().findings
+        print_table(("Found", "In"), ((finding.kind, finding.key) for finding in findings))
+
+    def _dashboard(self) -> list[Any]:
+        say(f"bigquery> {_DASHBOARD}", "cyan")
+        _, rows = result_of(self._sandbox, self._company.project, _DASHBOARD, "looker@example.com")
+        (row,) = rows.to_pylist()
+        print_table(list(row), [(f"{row['orders']:,}", f"{row['revenue']:,.2f}")], right=list(row))
+        return list(row.values())
+
+    def _do(self, *reports: Any) -> None:
+        self.problems += (problem for report in reports for problem in report.problems)
+
+    def _go_to(self, night: int, hours_before_morning: int = 0) -> None:
+        self._ago = timedelta(days=night, hours=hours_before_morning) + self._past_the_hour
 
     def _now(self) -> datetime:
-        return utc_now() - self._ago
-
-    def _catalog(self) -> None:
-        keep = self._keep
-        _heading("What is in BigQuery?")
-        self._job("scan", keep.scan(), print_scans)
-        _step("ls", keep.ls(), print_tables)
-        _step("show demo/shop/orders", keep.show("demo/shop/orders"), print_details)
-        _step("search revenue", keep.search("revenue", limit=5), print_results)
-
-    def _history(self) -> None:
-        keep = self._keep
-        _heading("What changed?")
-        say(f"{_QUIET_DAYS} ordinary days go by, with a scan each night.")
-        with progress_bar() as progress:
-            for day in range(_QUIET_DAYS):
-                self._ago -= timedelta(days=1)
-                if day == _QUIET_DAYS - 1:
-                    self._company.stalled.add("logistics.shipments")
-                self._company.ordinary_day()
-                self._workload.ordinary_day(self._company.stalled)
-                self.problems += keep.scan().problems
-                progress(Progress("Nightly scans", day + 1, _QUIET_DAYS, "days"))
-        say("Then comes a day when a table grows, one loses a column and another is dropped.")
-        self._ago = timedelta()
-        self._workload.ordinary_day(self._company.stalled)
-        self._workload.clean_up()
-        self._company.eventful_day()
-        self._job("scan", keep.scan(), print_scans)
-        _step("changes demo/shop --since 12h", keep.changes("demo/shop", since="12h"), print_changes)
-        _step("lineage demo/shop/customers", keep.lineage("demo/shop/customers"), print_lineage)
-        self._job("publish", keep.publish(), print_publishes)
-
-    def _usage(self) -> None:
-        keep = self._keep
-        _heading("Who did it, what does it break, and what does nobody read?")
-        self._job("usage", keep.usage(), print_usages)
-        _step("changes --breaking --since 12h", keep.changes(breaking=True, since="12h"), print_changes)
-        segments = "demo/marts/customer_segments"
-        _step(f"lineage {segments} --columns", keep.lineage(segments, columns=True), print_lineage)
-        self._job("cost --unread 30d", keep.cost(unread="30d"), print_costs)
-
-    def _report(self) -> None:
-        _heading("What needs a person this morning?")
-        self._job("report", self._keep.report(), print_findings)
-
-    def _profile(self) -> None:
-        _heading("What is in the columns?")
-        self._job("profile demo/shop/orders", self._keep.profile("demo/shop/orders"), print_report)
-
-    def _export(self) -> None:
-        keep = self._keep
-        _heading("Is there a copy outside it?")
-        self._job("export", keep.export(), render_export)
-        say(f"\nLate events arrive, and {self._company.rewrite_shard()} is written again.")
-        self._job("export", keep.export(), render_export)
-        copy = self._home / "copy"
-        self._job(f"versions {shlex.quote(str(copy))}", keep.versions(copy), render_versions)
-        self._job(f"verify {shlex.quote(str(copy))}", keep.verify(copy), render_verify)
-
-    def _job(self, command: str, report: Any, render: Callable[[Any], None]) -> None:
-        _step(command, report, render)
-        self.problems += report.problems
+        return self._clock() - self._ago
 
 
-def _heading(text: str) -> None:
-    say(f"\n== {text}", "bold")
-
-
-def _step(command: str, result: Any, render: Callable[[Any], None]) -> None:
-    say(f"\n$ bqkeep {command}", "cyan")
-    render(result)
+def _narrate(*sentences: str) -> None:
+    say("\n" + textwrap.fill(" ".join(sentences), _WIDTH), "bold")
+    sys.stdout.flush()

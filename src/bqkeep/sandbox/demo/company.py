@@ -55,11 +55,16 @@ class Company:
             self._put_column(*self._edits.popleft())
 
     def eventful_day(self) -> None:
-        """Bots swell the events, shop.customers loses a column that views need, and shop.coupons goes.
+        """A busy day and a careless one, at once."""
+        self.busy_day()
+        self.careless_day()
 
-        The backups are opened to the public, too.
-        """
+    def busy_day(self) -> None:
+        """Bots swell the events."""
         self._load_days(traffic=4)
+
+    def careless_day(self) -> None:
+        """The backups are made public, shop.customers loses a column that views need, and coupons go."""
         access = [{"role": "OWNER", "specialGroup": "projectOwners"}]
         public = {"role": "READER", "specialGroup": "allAuthenticatedUsers"}
         backups = self._box.dataset(self._ref("backups"))

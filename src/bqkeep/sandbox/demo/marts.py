@@ -53,10 +53,30 @@ MODELS = (
     ),
 )
 
+AUDIENCE = Model(
+    "marts.newsletter_audience",
+    "Who gets the next newsletter",
+    "customer_id INT64, email STRING, country STRING",
+    720,
+    31_000,
+)
+
 ARCHIVE = Model(
     "backups.old_clickstream",
     "Page views from before the move to Google Analytics 4",
     "visitor STRING, url STRING, viewed_at TIMESTAMP",
     14_000_000_000,
     3_100 * GIB,
+)
+
+# It joins two views that both read shop.orders.
+BOARD_VIEW = Model(
+    "reporting.top_customer_share",
+    "How much of all revenue comes from the best customer",
+    "best_customer NUMERIC, all_customers NUMERIC, share NUMERIC",
+    0,
+    0,
+    "SELECT best_customer, all_customers, best_customer / all_customers AS share\n"
+    "FROM (SELECT MAX(revenue) AS best_customer FROM `{project}.reporting.customer_value`)\n"
+    "CROSS JOIN (SELECT SUM(revenue) AS all_customers FROM `{project}.reporting.daily_revenue`)",
 )

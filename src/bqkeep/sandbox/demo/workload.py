@@ -7,12 +7,19 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from bqkeep.sandbox.box import Sandbox
-from bqkeep.sandbox.demo.marts import ARCHIVE, GIB, MODELS, Model
+from bqkeep.sandbox.demo.marts import ARCHIVE, AUDIENCE, BOARD_VIEW, GIB, MODELS, Model
+from bqkeep.sandbox.schema import to_fields
 
 _DAY = timedelta(days=1)
-_DAYS_OF_HISTORY = 14
+_DAYS_OF_HISTORY = 21
 _AGE = timedelta(days=300)
 _BUILD_SECONDS = 40
+_LOAD_SECONDS = 90
+_RETENTION = timedelta(days=7)
+_AUDIENCE_LIFE = timedelta(days=5)
+# How much the dashboards are used, from Monday to Sunday.
+_BUSY = (1.5, 1.2, 1.1, 1.0, 0.9, 0.2, 0.3)
+_EMAIL_TAG = "projects/{project}/locations/us/taxonomies/1/policyTags/1"
 _LOADED = {"shop.customers": "US", "shop.orders": "US", "shop.order_items": "US", "logistics.shipments": "EU"}
 _LOOKER = {"looker-context-user_id": "7"}
 _STUDIO = {"requestor": "looker_studio"}
@@ -35,6 +42,18 @@ _QUESTIONS: list[tuple[str, dict[str, str], str, list[str]]] = [
         {},
         "SELECT customer_id FROM marts.customer_segments WHERE segment = 'vip'",
         ["marts.customer_segments"],
+    ),
+    (
+        "crm-manager",
+        {},
+        "SELECT customer_id, email FROM marts.newsletter_audience WHERE country = 'US'",
+        ["marts.newsletter_audience"],
+    ),
+    (
+        "looker",
+        _LOOKER,
+        "SELECT share FROM reporting.top_customer_share",
+        ["shop.customers", "shop.orders"],
     ),
     (
         "growth-analyst",
@@ -60,22 +79,31 @@ _QUESTIONS: list[tuple[str, dict[str, str], str, list[str]]] = [
 
 
 class Workload:
-    """Adds dbt's tables to a company's project, and the last two weeks' jobs, by the sandbox's clock."""
+    """Adds dbt's tables to a company's project, and the last three weeks' jobs, by the sandbox's clock."""
 
     def __init__(self, box: Sandbox, project: str) -> None:
         self._box, self._project = box, project
         now = box.now()
         box.add_dataset(self._ref("marts"), description="Tables that dbt builds", labels={"team": "data"})
-        for table in (ARCHIVE, *MODELS):
+        for table in (ARCHIVE, AUDIENCE, *MODELS):
+            tags = {"policyTags": {"names": [_EMAIL_TAG.format(project=project)]}}
             box.add_table(
                 self._ref(table.name),
-                table.schema,
+                [field | tags if field["name"] == "email" else field for field in to_fields(table.schema)],
                 description=table.description,
                 numRows=table.rows,
                 numBytes=table.bytes,
                 creationTime=now - _AGE,
-                lastModifiedTime=now - _AGE if table is ARCHIVE else now,
+                lastModifiedTime=now if table in MODELS else now - _AGE,
             )
+        box.add_view(
+            self._ref(BOARD_VIEW.name),
+            BOARD_VIEW.sql.format(project=project),
+            BOARD_VIEW.schema,
+            description=BOARD_VIEW.description,
+            creationTime=now - _AGE,
+            lastModifiedTime=now - _AGE,
+        )
         for back in reversed(range(_DAYS_OF_HISTORY)):
             self._list_day(now - back * _DAY)
 
@@ -92,9 +120,42 @@ class Workload:
             ("ALTER_TABLE", "shop.customers", "ALTER TABLE shop.customers DROP COLUMN loyalty_tier"),
             ("DROP_TABLE", "shop.coupons", "DROP TABLE shop.coupons"),
         ):
-            self._list(
-                "shop-migrations", sql, self._box.now(), statement_type=kind, destination=self._ref(name)
-            )
+            self._list_statement("shop-migrations", kind, name, sql)
+
+    def edit_revenue_view(self) -> None:
+        """Finance stops counting returned orders as revenue."""
+        name = "reporting.daily_revenue"
+        view = self._box.table(self._ref(name)).properties["view"]
+        sql = view["query"].replace("!= 'cancelled'", "NOT IN ('cancelled', 'returned')")
+        self._list_statement(
+            "finance-analyst", "CREATE_VIEW", name, f"CREATE OR REPLACE VIEW {name} AS\n{sql}"
+        )
+        self._box.update(
+            self._ref(name),
+            view=view | {"query": sql},
+            description="Revenue and orders for each day, without cancellations or returns",
+        )
+
+    def expire_audience(self) -> None:
+        """A table that is read every day is given a few days to live."""
+        end = self._box.now() + _AUDIENCE_LIFE
+        sql = f"ALTER TABLE {AUDIENCE.name} SET OPTIONS (expiration_timestamp = TIMESTAMP '{end:%F %T}')"
+        self._list_statement("shop-migrations", "ALTER_TABLE", AUDIENCE.name, sql)
+        self._box.update(self._ref(AUDIENCE.name), expirationTime=end)
+
+    def purge_orders(self) -> None:
+        """A job that should keep seven years of orders keeps seven days."""
+        oldest = self._box.now().date() - _RETENTION
+        sql = f"DELETE shop.orders WHERE DATE(ordered_at) < CURRENT_DATE() - INTERVAL {_RETENTION.days} DAY"
+        self._list_statement("data-retention", "DELETE", "shop.orders", sql, {"airflow-dag": "retention"})
+        self._box.delete(self._ref("shop.orders"), lambda order: order["ordered_at"].date() < oldest)
+
+    def _list_statement(
+        self, who: str, kind: str, name: str, sql: str, labels: dict[str, str] | None = None
+    ) -> None:
+        """Call it just before the change that the statement makes."""
+        now, target = self._box.now(), self._ref(name)
+        self._list(who, sql, now, seconds=1, statement_type=kind, destination=target, labels=labels)
 
     def _list_day(self, end: datetime, stalled: Collection[str] = ()) -> None:
         for name, location in _LOADED.items():
@@ -103,7 +164,8 @@ class Workload:
             self._list(
                 "airflow",
                 None,
-                end - timedelta(hours=1),
+                end - timedelta(seconds=_LOAD_SECONDS),
+                seconds=_LOAD_SECONDS,
                 job_type="LOAD",
                 location=location,
                 destination=self._ref(name),
@@ -117,7 +179,7 @@ class Workload:
                 location="EU" if reads[0].startswith("logistics.") else "US",
                 reads=list(map(self._ref, reads)),
                 labels=labels,
-                total_bytes_billed=2 * GIB * len(reads),
+                total_bytes_billed=round(40 * GIB * len(reads) * _BUSY[(end - _DAY).weekday()]),
             )
         invocation = str(uuid.uuid4())
         for model in MODELS:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
 from sqlglot import exp
 
 from bqkeep.sandbox import names
@@ -23,10 +24,15 @@ _RESERVED_PREFIXES = ("_PARTITION", "_TABLE_", "_FILE_", "_ROW_TIMESTAMP")
 
 
 def result_fields(box: "Sandbox", project: str, sql: str) -> Fields:
+    return result_of(box, project, sql, None)[0]
+
+
+def result_of(box: "Sandbox", project: str, sql: str, principal: str | None) -> tuple[Fields, pa.Table]:
+    """A query's columns and rows, with no job and no bill. With no principal, it reads no rows."""
     with Session() as session, box.lock:
         query = syntax.parse(sql, box.now())
-        Binder(box, session, project, None).bind(query)
-        return session.run(query)[0]
+        Binder(box, session, project, principal).bind(query)
+        return session.run(query)
 
 
 def run_query(box: "Sandbox", call: Call, job: Job) -> None:
