@@ -113,7 +113,7 @@ def assert_job_history_answers(home):
     }
     # The growth analyst reads the table too, but not that column.
     people = {f"{role}@example.com" for role in ("crm-manager", "dbt", "finance-analyst")}
-    assert people <= set(drop["breaks"]["people"]) <= people | {"looker@example.com"}
+    assert set(drop["breaks"]["people"]) == people
 
     unread = home.json("cost", "--unread", "30d")["costs"]
     # 3,100 GiB at the long-term price of a cent, and 420 GiB at two cents.
@@ -173,7 +173,7 @@ def assert_jobs_run(link, folder):
             assert web.run(job).ok
         while not web.idle():
             select.select([], [], [], 0.2)
-        assert sorted(web.outcomes()[-len(jobs) :]) == sorted((job, "demo", "ok") for job in jobs)
+        assert sorted(web.outcomes()[-len(jobs) :]) == sorted((job, "demo", "done") for job in jobs)
         assert "demo/shop/coupons" not in [finding.key for finding in keep.report().findings]
         assert keep.changes("demo/shop/orders")[-1].time < keep.now() - timedelta(weeks=2)
 

@@ -121,7 +121,7 @@ class Tour:
         nights = range(_FIRST_NIGHT, _STORY - 1, -1)
         with progress_bar() as progress:
             for done, night in enumerate(nights):
-                progress(Progress("Ordinary nights", done, len(nights), "nights"))
+                progress(Progress("Ordinary days", done, len(nights), "days"))
                 self._go_to(night, _LOADS)
                 self._company.ordinary_day()
                 self._workload.ordinary_day()
@@ -148,11 +148,9 @@ class Tour:
         workload.clean_up()
         company.careless_day()
         self._ago = timedelta()
-        jobs = (keep.scan, keep.usage, keep.export, keep.profile, keep.publish)
         with progress_bar() as progress:
-            for done, job in enumerate(jobs):
-                progress(Progress("The morning's jobs", done, len(jobs), "jobs"))
-                self._do(job())
+            self._do(keep.scan(progress=progress), keep.usage(progress=progress))
+            self._do(keep.export(progress=progress), keep.profile(progress=progress), keep.publish())
         findings = keep.report().findings
         print_table(("Found", "In"), ((finding.kind, finding.key) for finding in findings))
 
