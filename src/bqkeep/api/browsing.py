@@ -8,6 +8,7 @@ from itertools import chain, groupby
 from operator import attrgetter
 from typing import Literal, NamedTuple, get_args
 
+from bqkeep.config.text import suggest
 from bqkeep.model.errors import NotFoundError, SettingsError
 from bqkeep.model.inventory import DELETED
 from bqkeep.model.results import Change, Paging, TableSummary
@@ -76,7 +77,8 @@ class DatasetFacts:
 class Listing:
     """One page of a group's tables.
 
-    `groups` lie one level down; a dataset has its siblings. `types` and `labels` count tables.
+    `groups` lie one level down; a dataset has its siblings. `types` and `labels` count tables, or
+    the dropped ones if those are listed.
     """
 
     group: Group
@@ -135,17 +137,24 @@ def listing(scope: Scope, every: Sequence[DatasetListing], prefix: str, query: T
     datasets = _under(every, prefix)
     if prefix and not datasets and prefix not in scope.codes:
         reason = "The catalog has no such connection, project or dataset."
-        raise NotFoundError(prefix, "not_found", reason, "Keys are case-sensitive. Try a search.")
+        known = {key for one in every for key in (one.key, one.key.rpartition("/")[0])}
+        remedy = suggest(prefix, sorted(known)).strip() or "Look for it with `bqkeep search`."
+        raise NotFoundError(prefix, "not_found", reason, remedy)
     items = _matching(datasets, query)
     paging = Paging(page, limit, page * limit < len(items), len(items))
     dataset = next((_facts(scope, one) for one in reversed(datasets) if one.key == prefix), None)
     parent = prefix.rpartition("/")[0] if dataset else prefix
+    types, labels = _added(one.types for one in datasets), _added(one.labels for one in datasets)
+    if query.deleted:
+        dropped = [item for one in datasets for item in one.dropped]
+        types = Counter(item.type for item in dropped)
+        labels = Counter(label for item in dropped for label in item.labels)
     return Listing(
         group=_group_of(prefix, datasets),
         dataset=dataset,
         groups=_groups(_under(every, parent), parent),
-        types=dict(sorted(_added(one.types for one in datasets).items())),
-        labels=dict(sorted(_added(one.labels for one in datasets).most_common(_LABELS_OFFERED))),
+        types=dict(sorted(types.items())),
+        labels=dict(sorted(labels.most_common(_LABELS_OFFERED))),
         tables=_described(scope, _first(items, sort, page * limit, query.descending)[paging.offset :]),
         paging=paging,
     )

@@ -1,9 +1,12 @@
 """The part of Keep that the pages about many tables need."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bqkeep.api.questions import Questions
+from bqkeep.model.errors import NotFoundError, SettingsError
+from bqkeep.model.results import Change
 
 if TYPE_CHECKING:
     from bqkeep.api.browsing import Listing, Overview, SortColumn
@@ -29,6 +32,15 @@ class CatalogPages(Questions):
         query = TableQuery(type, label, deleted, sort, descending, page, limit)
         with self._home.reading() as scope:
             return listing(scope, self._listings.read(scope), prefix.strip("/"), query)
+
+    def change(self, id: int) -> Change:
+        """The one that has this `id`."""
+        with suppress(SettingsError):
+            for found in self.changes(after=id - 1, limit=1):
+                if found.id == id:
+                    return found
+        remedy = "It may have been thinned out or forgotten. `bqkeep changes` lists those that are kept."
+        raise NotFoundError(f"Change {id}", "not_found", "The catalog has no such change.", remedy)
 
     def overview(self) -> "Overview":
         from bqkeep.api.browsing import overview

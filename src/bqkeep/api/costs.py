@@ -10,6 +10,7 @@ from bqkeep.config.connection import Connection
 from bqkeep.config.coverage_digest import coverage_digest
 from bqkeep.config.prices import LIST_PRICES, Prices
 from bqkeep.model.errors import Problem
+from bqkeep.model.narration import counted
 from bqkeep.model.times import iso
 from bqkeep.model.usage import Cost, CostReport, Coverage, JobPlace
 from bqkeep.store import costs
@@ -152,7 +153,8 @@ class Pricing:
                     last_reads[key] = max(bill.last, last_reads.get(key, bill.last))
         if hidden:
             self._notes.append(
-                f"BigQuery hides the bytes of {hidden:,} jobs, as under row security. They are left out."
+                f"BigQuery hides the bytes of {counted(hidden, 'job')}, as under row security. "
+                f"{'It is' if hidden == 1 else 'They are'} left out."
             )
         return totals, last_reads
 

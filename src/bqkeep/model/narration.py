@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from bqkeep.model.changes import Detail
 
 _NAMES_SHOWN = 3
+_UNITS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
 
 
 def narrate(detail: "Detail") -> str:
     what, path = detail.what, detail.path
-    before, after = _value(what, detail.before), _value(what, detail.after)
+    before, after = value_in_words(what, detail.before), value_in_words(what, detail.after)
     match what:
         case "field_added":
             return f"field {path} added ({after})"
@@ -31,19 +32,20 @@ def narrate(detail: "Detail") -> str:
             return f"last seen {before}, first missed {after}"
         case "rows" | "bytes" if detail.before is None or detail.after is None:
             return f"{what}: {after if detail.before is None else before}"
-        case "access":
-            return f"access of {path}: {before} -> {after}"
         case "default_table_expiration_ms" | "default_partition_expiration_ms":
             return f"default {what.split('_')[1]} expiry: {in_days(detail.before)} -> {in_days(detail.after)}"
-        case "labels":
-            return f"label {path}: {before} -> {after}"
-    if what.startswith("field_"):
-        subject = f"field {path} " if path else "field "
-        return f"{subject}{what.removeprefix('field_').replace('_', ' ')}: {before} -> {after}"
-    return f"{what.replace('_', ' ')}: {before} -> {after}"
+    return f"{subject_of(detail)}: {before} -> {after}"
 
 
-def _value(what: str, value: object) -> str:
+def subject_of(detail: "Detail") -> str:
+    """What a detail is about, such as "field id description"."""
+    what = detail.what.replace("_", " ")
+    if what.startswith("field "):
+        return f"field {detail.path} {what.removeprefix('field ')}" if detail.path else what
+    return {"access": f"access of {detail.path}", "labels": f"label {detail.path}"}.get(what, what)
+
+
+def value_in_words(what: str, value: object) -> str:
     match value:
         case None | []:
             return "none"
@@ -56,13 +58,22 @@ def _value(what: str, value: object) -> str:
         case list() if all(isinstance(item, str) for item in value):
             return ", ".join(value)
         case dict():
-            return " ".join(f"{key}={item}" for key, item in value.items() if item is not None)
+            return " ".join(
+                f"expiry={in_days(item)}" if key == "expiration_ms" else f"{key}={item}"
+                for key, item in value.items()
+                if item is not None
+            )
     return json.dumps(value, ensure_ascii=False)
 
 
 def in_days(milliseconds: int | None) -> str:
-    days = (milliseconds or 0) / 86_400_000
-    return f"{days:,.6g} day{'' if days == 1 else 's'}" if days else "none"
+    """Whole days, and the rest in smaller units: "30 days", "1 hour", "1 day 12 hours"."""
+    parts, rest = [], milliseconds or 0
+    for unit, length in _UNITS.items():
+        count, rest = divmod(rest, length)
+        if count:
+            parts.append(counted(count, unit))
+    return " ".join(parts) or "none"
 
 
 def counted(count: int, noun: str) -> str:

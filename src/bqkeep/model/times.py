@@ -11,6 +11,7 @@ Clock = Callable[[], datetime]
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 _AGE = re.compile(r"([0-9]+)\s*([smhdw])")
+_IN_UTC = re.compile(r"(:[0-9.]+) UTC$")
 _AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _LAST_MILLISECOND = 253_402_300_799_999
 
@@ -43,7 +44,7 @@ def parse_time(value: str | datetime, now: datetime) -> datetime:
     try:
         if age := _AGE.fullmatch(text):
             return now - timedelta(**{_AGE_UNITS[age[2]]: int(age[1])})
-        return as_utc(datetime.fromisoformat(text))
+        return as_utc(datetime.fromisoformat(_IN_UTC.sub(r"\1Z", text)))
     except (ValueError, OverflowError):
         raise SettingsError(
             repr(value),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from bqkeep.model.changes import Detail
 from bqkeep.model.entries import Entry
 from bqkeep.model.fields import Field, walk
+from bqkeep.model.narration import counted
 from bqkeep.model.results import Change
 from bqkeep.report.lines import Line
 from bqkeep.report.wording import some, when
@@ -17,7 +18,7 @@ def broke(change: Change, entry: Entry, dropped: bool, earlier: Sequence[Change]
     """`entry` is the table as it is now, or was when `dropped`. `earlier` are its breaks up to this one."""
     if change.kind == "deleted":
         rows = entry.fingerprint.rows
-        what = f"dropped, with {rows:,} rows" if rows else "dropped"
+        what = f"dropped, with {counted(rows, 'row')}" if rows else "dropped"
         reason = f"{what}; first missed {when(change.time.timestamp())}" if dropped else None
     else:
         reason = None if dropped else _columns(change, entry, earlier)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import log
 
+from bqkeep.model.narration import counted
 from bqkeep.model.pulses import DAY, HOUR, WEEK, Pulse, Watched
 from bqkeep.report.wording import when
 
@@ -52,7 +53,7 @@ def jumps(table: Watched) -> Iterator[Jump]:
                 f"{(before - after) / before:.0%} fewer" if fell else f"{after / max(before, 1):,.1f} times"
             )
             now = "" if rows[-1] == after else f"; now {rows[-1]:,}"
-            reason = f"went from {before:,} rows to {after:,} ({size}) on {when(time)}{now}"
+            reason = f"went from {counted(before, 'row')} to {after:,} ({size}) on {when(time)}{now}"
             yield Jump("shrank" if fell else "surged", time, seen[at], reason, abs(_step(pulse, at)))
 
 

@@ -3,13 +3,19 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
+from decimal import Decimal
 from itertools import groupby
 from typing import Any
+from urllib.parse import urlencode
 
 from bqkeep.model.changes import Detail
-from bqkeep.model.narration import counted, narrate
+from bqkeep.model.narration import counted, in_days, narrate, subject_of
 from bqkeep.model.results import Change
 from bqkeep.model.sizes import format_bytes
+from bqkeep.model.times import MICROSECOND, iso
+from bqkeep.web.printed_times import as_typed_end
+from bqkeep.web.remedies import remedy_parts
+from bqkeep.web.text_diff import edit_of, is_cut, select_long_edits
 
 NOTHING = "–"
 
@@ -46,6 +52,13 @@ def size(value: int | None) -> str:
     return NOTHING if value is None else format_bytes(value).replace(".0 ", " ")
 
 
+def dollars(amount: Decimal | None) -> str:
+    """Only nothing at all is written as $0.00."""
+    if amount is None:
+        return NOTHING
+    return "<$0.01" if 0 < amount < Decimal("0.005") else f"${amount:,.2f}"
+
+
 def percent(part: float | None) -> str:
     """A share as a percentage. Only none and all are written as 0% and 100%."""
     if part is None:
@@ -57,6 +70,19 @@ def percent(part: float | None) -> str:
 
 def moment(value: datetime) -> str:
     return f"{value:%Y-%m-%d %H:%M} UTC"
+
+
+def exact(value: datetime) -> str:
+    """For an address."""
+    return iso(value)
+
+
+def just_before(value: datetime) -> datetime:
+    return value - MICROSECOND
+
+
+def as_query(choices: Mapping[str, object]) -> str:
+    return f"?{urlencode(choices, doseq=True)}" if choices else ""
 
 
 def relative(value: datetime, now: datetime) -> str:
@@ -109,16 +135,27 @@ def run_summary(summary: Mapping[str, Any]) -> str:
 
 
 FILTERS = (
+    as_query,
+    as_typed_end,
     by_day,
     compact,
+    dollars,
     duration,
+    edit_of,
+    exact,
+    in_days,
+    is_cut,
+    just_before,
     moment,
     number,
     percent,
     pieces,
     relative,
+    remedy_parts,
     run_summary,
+    select_long_edits,
     size,
+    subject_of,
     told,
     type_name,
 )

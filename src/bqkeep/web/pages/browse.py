@@ -4,12 +4,11 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
 
 from bqkeep.api.browsing import Listing, SortColumn
 from bqkeep.api.keep import Keep
 from bqkeep.model.results import cut
-from bqkeep.web.parameters import PageNumber, PageSize
+from bqkeep.web.parameters import Choices, PageNumber, PageSize
 from bqkeep.web.rendering import render
 from bqkeep.web.site import CurrentSite
 from bqkeep.web.twins import answer
@@ -19,7 +18,7 @@ pages, twins = APIRouter(), APIRouter()
 _GROUPS_A_PAGE = 100
 
 
-class BrowseQuery(BaseModel):
+class BrowseQuery(Choices):
     type: str = ""
     label: str = ""
     deleted: bool = False

@@ -29,7 +29,8 @@ function searchAsYouType(form) {
     if (signal.aborted) return;
     if (!results) return close();
     list.replaceChildren(...results.children);
-    form.querySelector("[role=status]").textContent = `${list.querySelectorAll(".key").length} results`;
+    const count = list.querySelectorAll(".key").length;
+    form.querySelector("[role=status]").textContent = count === 1 ? "1 result" : `${count} results`;
     popup.hidden = Boolean(onPage);
     if (onPage) history.replaceState(null, "", address);
   }
