@@ -34,10 +34,10 @@ class FeedQuery(Choices):
     prefix: str = ""
     since: str = ""
     until: str = ""
-    kind: list[str] = []
+    kind: list[str] = Field([])
     breaking: bool = False
     after: Annotated[int, Field(ge=0)] | None = None
-    exclude: list[str] = []
+    exclude: list[str] = Field([])
     page: PageNumber = 1
     limit: PageSize = 50
 
