@@ -112,7 +112,7 @@ def assert_job_history_answers(home):
         "demo/reporting/revenue_by_tier/loyalty_tier",
     }
     # The growth analyst reads the table too, but not that column.
-    people = {f"{role}@example.com" for role in ("crm-manager", "dbt", "finance-analyst")}
+    people = {f"{role}@example.com" for role in ("crm-manager", "dbt", "finance-analyst", "looker")}
     assert set(drop["breaks"]["people"]) == people
 
     unread = home.json("cost", "--unread", "30d")["costs"]
@@ -148,7 +148,7 @@ def test_in_a_terminal_it_serves_a_live_shop_and_then_leaves_nothing(home, tempo
         with in_terminal(home, **users) as (process, read_until):
             link = read_until(r"Browse the catalog at (http://127\.0\.0\.1:\d+/\?token=\w+) ")[1]
             exports = read_until(r"(export BQKEEP_HOME=.*)\r")[1]
-            restore = 'bqkeep restore "$BQKEEP_HOME/copy" shop.coupons --to acme-shop --json'
+            restore = 'bqkeep restore "$BQKEEP_HOME/copy" shop.coupons --to acme-shop -c demo --json'
             other = subprocess.run(
                 ["sh", "-c", f"{exports}; {restore}"],
                 env=os.environ | {"http_proxy": users["http_proxy"], "no_proxy": ""},
