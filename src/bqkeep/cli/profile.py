@@ -1,5 +1,6 @@
 """`profile`."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,18 +11,11 @@ from bqkeep.cli.options import Invocation
 from bqkeep.cli.output import moment, number, print_table, progress_bar, say, shortened, size
 from bqkeep.model.errors import SettingsError
 from bqkeep.model.narration import counted
+from bqkeep.model.profile_figures import bars, computed, exact
 from bqkeep.model.sizes import parse_bytes
 
 if TYPE_CHECKING:
-    from bqkeep.model.profiles import (
-        Bin,
-        FieldProfile,
-        Lengths,
-        PlannedProfile,
-        Profile,
-        ProfileReport,
-        Value,
-    )
+    from bqkeep.model.profiles import FieldProfile, Lengths, PlannedProfile, Profile, ProfileReport
 
 _BARS = "▁▂▃▄▅▆▇█"
 _METHODS = {
@@ -136,10 +130,9 @@ def _field_row(field: "FieldProfile") -> tuple[str, ...]:
         field.path,
         _percent(field.null_share),
         number(field.distinct),
-        shortened(_value(field.min), width),
-        shortened(_value(field.max), width),
-        _value(field.mean),
-        _bars(field.histogram),
+        *("" if end is None else shortened(exact(end), width) for end in (field.min, field.max)),
+        "" if field.mean is None else computed(field.mean, field),
+        _sparkline(field),
         "; ".join(_details(field)),
     )
 
@@ -148,7 +141,7 @@ def _details(field: "FieldProfile") -> list[str]:
     repeating = [one for one in field.top[:_VALUES_SHOWN] if one.count > 1]
     details = (
         field.array_lengths and _lengths("items", field.array_lengths),
-        field.box and f"median {_value(field.box.median)}",
+        field.box and f"median {computed(field.box.median, field)}",
         field.nans and f"{number(field.nans)} NaN",
         field.infinities and f"{number(field.infinities)} infinite",
         field.true_share is not None and f"{_percent(field.true_share)} true",
@@ -163,10 +156,9 @@ def _lengths(what: str, lengths: "Lengths") -> str:
     return f"{what} {span}" + (f", {_percent(lengths.empty_share)} empty" if lengths.empty_share else "")
 
 
-def _bars(bins: "Sequence[Bin]") -> str:
+def _sparkline(field: "FieldProfile") -> str:
     """A histogram as one line of bars. Only an empty bin is blank."""
-    tallest = max((one.count for one in bins), default=0)
-    return "".join(_BARS[(one.count * len(_BARS) - 1) // tallest] if one.count else " " for one in bins)
+    return "".join(_BARS[math.ceil(bar.height * len(_BARS)) - 1] if bar.count else " " for bar in bars(field))
 
 
 def _percent(share: float | None) -> str:
@@ -174,9 +166,3 @@ def _percent(share: float | None) -> str:
     if share is None:
         return ""
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
-
-
-def _value(value: "Value | None") -> str:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    return "" if value is None else str(value)

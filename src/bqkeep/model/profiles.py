@@ -19,17 +19,24 @@ LEVEL_BY_SETTING = {False: NO_VALUES, None: CATEGORIES, True: ALL_VALUES}
 # A column of text is a category up to this many distinct values. Each must be in this many rows to be kept.
 MOST_CATEGORIES, FEWEST_ROWS_SHARING = 20, 5
 
+# Of a longer text, only the start is kept.
+KEPT_CHARACTERS = 100
+
 # A value as JSON has it: a decimal is exact text, and a date or time is ISO 8601.
 Value = int | float | str
 
 
 @dataclass(frozen=True, slots=True)
 class Bin:
-    """A histogram's bar. Only the last includes its `high`, except for integers and dates."""
+    """A histogram's bar. Only the last includes its `high`, except for integers and dates.
+
+    Where a column's values come in even steps, such as days or cents, it spans so many `steps`.
+    """
 
     low: Value
     high: Value
     count: int
+    steps: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from bqkeep.model.fields import Field, Schema
-from bqkeep.model.profiles import MOST_CATEGORIES
+from bqkeep.model.profiles import KEPT_CHARACTERS, MOST_CATEGORIES
 
-KEPT_CHARACTERS = 100
 _UNBOUNDED_TYPES = frozenset({"STRING", "BYTES", "JSON", "GEOGRAPHY"})
 _CHUNK_VALUES = 256
 

@@ -10,18 +10,17 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bqkeep.model import profiles
-from bqkeep.model.profiles import Bin, Box, FieldProfile, Frequent, Lengths
-from bqkeep.profile.cells import KEPT_CHARACTERS, Column
+from bqkeep.model.profiles import KEPT_CHARACTERS, Box, FieldProfile, Frequent, Lengths
+from bqkeep.profile.cells import Column
+from bqkeep.profile.histograms import histogram
 from bqkeep.profile.scales import SCALES, Scale
 
-_BINS = 20
 _MOST_FREQUENT = 10
 
 
@@ -96,7 +95,7 @@ def _ordered(common: FieldProfile, values: pa.ChunkedArray, scale: Scale, *, flo
         result,
         min=scale.write(ordered[0]),
         max=scale.write(ordered[-1]),
-        histogram=_histogram(ordered, scale),
+        histogram=histogram(ordered, scale),
     )
     if scale.kind != profiles.NUMBER:
         return result
@@ -125,19 +124,3 @@ def _quantile(ordered: Sequence[Any], share: Fraction) -> Fraction:
     position = (len(ordered) - 1) * share
     below, above = Fraction(ordered[math.floor(position)]), Fraction(ordered[math.ceil(position)])
     return below + (above - below) * (position % 1)
-
-
-def _histogram(ordered: Sequence[Any], scale: Scale) -> tuple[Bin, ...]:
-    low, high = ordered[0], ordered[-1]
-    if scale.discrete:
-        starts = list(range(low, high + 1, (high - low) // _BINS + 1))
-        ends = [start - 1 for start in starts[1:]]
-    else:
-        first, step = Fraction(low), (Fraction(high) - Fraction(low)) / _BINS
-        starts = sorted({scale.nearest(first + step * i) for i in range(_BINS)}) if step else [low]
-        ends = starts[1:]
-    positions = [*(bisect_left(ordered, start) for start in starts), len(ordered)]
-    return tuple(
-        Bin(scale.write(start), scale.write(end), after - before)
-        for start, end, (before, after) in zip(starts, [*ends, high], pairwise(positions), strict=True)
-    )

@@ -1,15 +1,25 @@
-"""How the values of a profile are written."""
+"""How the pages write the values of a profile."""
 
-from bqkeep.web.formatting import number
-
-
-def figure(value: object) -> str:
-    """A statistic of any type."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-    return number(value) if value is None or isinstance(value, int) else str(value)
+from bqkeep.model.profile_figures import Bar, bars, computed, exact
+from bqkeep.model.profiles import KEPT_CHARACTERS, TEXT, TIME, FieldProfile, Value
 
 
-FILTERS = (figure,)
+def figure(value: Value, field: FieldProfile | None = None) -> str:
+    """A value of `field`, in full, as far as it was kept."""
+    text = exact(value)
+    if field and field.kind == TIME:
+        return text.replace("T", " ").replace("Z", " UTC")
+    if field and field.kind == TEXT:
+        may_be_cut = field.lengths and len(text) == KEPT_CHARACTERS < field.lengths.max
+        return f"{text}…" if may_be_cut else text or "(empty)"
+    return text
+
+
+def bar_range(bar: Bar, field: FieldProfile) -> str:
+    low = figure(bar.low, field)
+    if bar.high is None:
+        return low
+    return f"{low} to {'' if bar.includes_high else 'under '}{figure(bar.high, field)}"
+
+
+FILTERS = (bar_range, bars, computed, figure)
