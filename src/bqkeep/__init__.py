@@ -26,7 +26,15 @@ if TYPE_CHECKING:
     )
     from bqkeep.model.findings import Finding, MorningReport
     from bqkeep.model.profiles import ProfileReport
-    from bqkeep.model.results import Change, DatasetDetails, Lineage, SearchResult, TableDetails, TableSummary
+    from bqkeep.model.results import (
+        Change,
+        DatasetDetails,
+        FieldSummary,
+        Lineage,
+        SearchResult,
+        TableDetails,
+        TableSummary,
+    )
     from bqkeep.model.usage import CostReport
     from bqkeep.publish.report import PublishReport, ScriptReport
     from bqkeep.restore.report import RestoreReport
@@ -44,6 +52,7 @@ __all__ = [
     "DatasetDetails",
     "EraseReport",
     "ExportReport",
+    "FieldSummary",
     "Finding",
     "Keep",
     "Lineage",

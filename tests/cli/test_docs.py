@@ -36,6 +36,7 @@ def test_the_reference_has_each_option_and_no_other(name):
     [
         ("scan", ScanSummary),
         ("ls", bqkeep.TableSummary),
+        ("ls", bqkeep.FieldSummary),
         ("show", bqkeep.TableDetails),
         ("show", bqkeep.DatasetDetails),
         ("show", FieldDetails),

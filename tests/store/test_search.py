@@ -44,7 +44,9 @@ def test_the_index_follows_changes(found, sandbox, keep):
     sandbox.update(f"{P}.crm.calls", "minutes INT64")
     sandbox.drop_table(f"{P}.crm.CustomerNotes")
     clean_scan(keep)
-    assert (found("secs"), found("notes"), found("minutes")) == ([], [], ["crm/calls/minutes"])
+    assert found("minutes") == ["crm/calls/minutes"]
+    assert found("length") == []
+    assert [bool(one.deleted) for word in ("secs", "notes") for one in keep.search(word)] == [True, True]
 
 
 def test_the_best_match_is_found_among_many(sandbox, keep):

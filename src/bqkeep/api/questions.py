@@ -1,16 +1,28 @@
 """The half of Keep that asks the catalog. It calls nothing, and the store loads on first use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Literal, Self, overload
 
 from bqkeep.api.home import Home
 from bqkeep.model.changes import KINDS
 from bqkeep.model.errors import Problem, SettingsError
-from bqkeep.model.results import Change, DatasetDetails, Lineage, SearchResult, TableDetails, TableSummary
+from bqkeep.model.results import (
+    Change,
+    DatasetDetails,
+    FieldSummary,
+    Lineage,
+    SearchResult,
+    TableDetails,
+    TableSummary,
+)
 from bqkeep.model.times import Clock, parse_time, utc_now
 from bqkeep.sql.lineage import trace
+
+if TYPE_CHECKING:
+    from bqkeep.store.readership import ReadershipCache
 
 Time = str | datetime
 
@@ -39,14 +51,74 @@ class Questions:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @overload
     def ls(
-        self, prefix: str | None = None, *, at: Time | None = None, deleted: bool = False
-    ) -> list[TableSummary]:
-        """Entries in key order; with `deleted`, the dropped ones instead."""
+        self,
+        prefix: str | None = None,
+        *,
+        at: Time | None = None,
+        deleted: bool = False,
+        fields: Literal[False] = False,
+    ) -> list[TableSummary]: ...
+
+    @overload
+    def ls(
+        self,
+        prefix: str | None = None,
+        *,
+        at: Time | None = None,
+        deleted: bool = False,
+        fields: Literal[True],
+        undocumented: bool = False,
+        protected: bool = False,
+    ) -> Iterator[FieldSummary]: ...
+
+    @overload
+    def ls(
+        self,
+        prefix: str | None = None,
+        *,
+        at: Time | None = None,
+        deleted: bool = False,
+        fields: bool,
+        undocumented: bool = False,
+        protected: bool = False,
+    ) -> list[TableSummary] | Iterator[FieldSummary]: ...
+
+    def ls(
+        self,
+        prefix: str | None = None,
+        *,
+        at: Time | None = None,
+        deleted: bool = False,
+        fields: bool = False,
+        undocumented: bool = False,
+        protected: bool = False,
+    ) -> list[TableSummary] | Iterator[FieldSummary]:
+        """Entries in key order; with `deleted`, the dropped ones instead.
+
+        With `fields`, an iterator over their fields, which reads one state of the catalog as it goes.
+        """
         from bqkeep.store.entries import list_entries
 
+        if fields:
+            return (
+                field
+                for field in self._fields(prefix, self._time(at), deleted)
+                if (field.protected or not protected)
+                and not (undocumented and (field.description or "").strip())
+            )
+        if undocumented or protected:
+            flag = "--undocumented" if undocumented else "--protected"
+            raise SettingsError(flag, "bad_arguments", "It chooses among fields.", "Add --fields.")
         with self._home.reading() as scope:
             return list_entries(scope, prefix, self._time(at), deleted)
+
+    def _fields(self, prefix: str | None, at: datetime | None, deleted: bool) -> Iterator[FieldSummary]:
+        from bqkeep.store.dictionary import list_fields
+
+        with self._home.reading() as scope:
+            yield from list_fields(scope, prefix, at, deleted)
 
     def show(self, key: str, *, at: Time | None = None) -> TableDetails | DatasetDetails:
         """An entry or a dataset. A shard's or a field's key gives its entry."""
@@ -56,11 +128,17 @@ class Questions:
             return details_of(scope, key, self._time(at), trace)
 
     def search(self, words: str, *, limit: int = 20) -> list[SearchResult]:
-        """Tables and fields, best first."""
+        """Tables, fields and datasets, best first. `words` may be a key, or a name as SQL writes it."""
         from bqkeep.store.search import search
 
         with self._home.reading() as scope:
-            return search(scope, words, limit)
+            return search(scope, words, limit, self._readership.read(scope))
+
+    @cached_property
+    def _readership(self) -> "ReadershipCache":
+        from bqkeep.store.readership import ReadershipCache
+
+        return ReadershipCache()
 
     def changes(
         self,

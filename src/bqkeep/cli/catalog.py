@@ -1,22 +1,23 @@
 """`ls`, `search` and `lineage`."""
 
-import csv
-import sys
-from collections.abc import Sequence
-from dataclasses import fields
-from typing import TYPE_CHECKING, Annotated
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bqkeep.cli import options
+from bqkeep.cli.listings import print_csv, print_json_list
 from bqkeep.cli.options import Invocation
 from bqkeep.cli.output import moment, number, print_json, print_table, say, shortened, size, tell
 from bqkeep.model.errors import NotFoundError, SettingsError
-from bqkeep.model.jsonable import jsonable
 
 if TYPE_CHECKING:
     from bqkeep.api.keep import Keep
-    from bqkeep.model.results import Lineage, Relative, SearchResult, TableSummary
+    from bqkeep.model.results import FieldSummary, Lineage, Relative, SearchResult, TableSummary
+
+_ALIGNED_TOGETHER = 5000
 
 
 def ls(
@@ -24,30 +25,51 @@ def ls(
     prefix: options.Prefix = None,
     at: options.At = None,
     deleted: Annotated[bool, typer.Option("--deleted", help="List the dropped tables instead.")] = False,
+    fields: Annotated[
+        bool, typer.Option("--fields", help="List the tables' columns: a data dictionary.")
+    ] = False,
+    undocumented: Annotated[
+        bool, typer.Option("--undocumented", help="With --fields: only those with no description.")
+    ] = False,
+    protected: Annotated[
+        bool, typer.Option("--protected", help="With --fields: only those with a tag or a data policy.")
+    ] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the result as CSV.")] = False,
 ) -> None:
-    """List the catalog's tables."""
+    """List the catalog's tables, or their columns."""
+    from bqkeep.model.results import FieldSummary, TableSummary
+
     if as_csv and call.as_json:
         raise SettingsError(
             "--csv", "bad_arguments", "It cannot be combined with --json.", "Give only one of them."
         )
-    tables = call.keep.ls(prefix, at=at, deleted=deleted)
-    if not tables:
-        tell(_why_nothing(call.keep, prefix))
-    if call.as_json:
-        print_json({"tables": tables})
-    elif as_csv:
-        _print_csv(tables)
-    elif tables:
-        print_tables(tables)
+    found: Iterator[Any] = iter(
+        call.keep.ls(
+            prefix, at=at, deleted=deleted, fields=fields, undocumented=undocumented, protected=protected
+        )
+    )
+    # Whatever keeps the catalog from being read shows here, before anything is printed.
+    if not (first := list(islice(found, 1))):
+        tell(_why_nothing(call.keep, prefix, "No fields." if fields else "No tables."))
+    found = chain(first, found)
+    if as_csv:
+        print_csv(FieldSummary if fields else TableSummary, found)
+    elif call.as_json and fields:
+        print_json_list("fields", FieldSummary, found)
+    elif call.as_json:
+        print_json({"tables": list(found)})
+    elif fields:
+        _print_fields(found)
+    elif first:
+        print_tables(list(found))
 
 
-def _why_nothing(keep: "Keep", prefix: str | None) -> str:
+def _why_nothing(keep: "Keep", prefix: str | None, nothing: str) -> str:
     try:
         scanned = keep.changes(prefix, limit=1)
     except NotFoundError as error:
         return str(error)
-    return "No tables." if scanned or prefix else f"The catalog in {keep.home} is empty. Run `bqkeep scan`."
+    return nothing if scanned or prefix else f"The catalog in {keep.home} is empty. Run `bqkeep scan`."
 
 
 def print_tables(tables: Sequence["TableSummary"]) -> None:
@@ -67,25 +89,30 @@ def print_tables(tables: Sequence["TableSummary"]) -> None:
     )
 
 
-def _print_csv(tables: Sequence["TableSummary"]) -> None:
-    from bqkeep.model.results import TableSummary
-
-    writer = csv.DictWriter(sys.stdout, [field.name for field in fields(TableSummary)], lineterminator="\n")
-    writer.writeheader()
-    for table in tables:
-        # A spreadsheet would run a cell that starts like a formula.
-        key = "'" + table.key if table.key.startswith(("=", "+", "-", "@")) else table.key
-        writer.writerow(jsonable(table) | {"key": key})
+def _print_fields(found: Iterator["FieldSummary"]) -> None:
+    rows = (
+        (
+            one.key,
+            f"ARRAY<{one.native_type}>" if one.multivalued else one.native_type,
+            "(in older shards only) " * one.older_shards_only + (one.description or ""),
+            ", ".join((*one.policy_tags, *one.data_policies, *one.governance_tags)),
+        )
+        for one in found
+    )
+    # Tags follow the text, since a column for either would be as wide as its longest cell.
+    lines = ((key, kind, f"{text} [{tags}]".lstrip() if tags else text) for key, kind, text, tags in rows)
+    while some := list(islice(lines, _ALIGNED_TOGETHER)):
+        print_table(("Key", "Type", "Description [tags]"), some)
 
 
 def search(
     call: Invocation,
-    words: Annotated[list[str], typer.Argument(metavar="WORDS", help="Words, or their beginnings.")],
+    words: Annotated[list[str], typer.Argument(metavar="WORDS", help="Words or their beginnings, or a key.")],
     limit: Annotated[
         int, typer.Option("--limit", metavar="N", min=1, max=10_000, help="The most results.")
     ] = 20,
 ) -> None:
-    """Find tables and fields by name, description or label."""
+    """Find tables, fields and datasets by key, name, description or label."""
     results = call.keep.search(" ".join(words), limit=limit)
     if call.as_json:
         print_json({"results": results})
@@ -96,15 +123,20 @@ def search(
 
 
 def print_results(results: Sequence["SearchResult"]) -> None:
-    rows = (
-        (
-            one.key,
-            one.type,
-            "(in older shards only) " * one.older_shards_only + shortened(one.description, 60),
-        )
-        for one in results
-    )
+    rows = ((one.key, one.type, _marks(one) + shortened(one.description, 60)) for one in results)
     print_table(("Key", "Type", "Description"), rows)
+    if dropped := next((one for one in results if one.deleted), None):
+        parent = shlex.quote(dropped.table or dropped.key)
+        tell(f"For a removal, and who made it: bqkeep changes {parent}")
+
+
+def _marks(one: "SearchResult") -> str:
+    marks = (
+        one.shard and f"shard {one.shard}",
+        one.deleted and f"dropped, found missing {moment(one.deleted)}",
+        one.older_shards_only and "in older shards only",
+    )
+    return "".join(f"({mark}) " for mark in marks if mark)
 
 
 def lineage(

@@ -29,6 +29,25 @@ class TableSummary:
     deleted: datetime | None
 
 
+@dataclass(frozen=True, slots=True)
+class FieldSummary:
+    """One line of the data dictionary. `table` is its entry's key; the rest is as in FieldDetails."""
+
+    key: str
+    table: str
+    path: str
+    type: str
+    native_type: str
+    nullable: bool
+    multivalued: bool
+    description: str | None
+    policy_tags: tuple[str, ...]
+    data_policies: tuple[str, ...]
+    governance_tags: tuple[str, ...]
+    protected: bool
+    older_shards_only: bool
+
+
 @dataclass(frozen=True)
 class FieldDetails:
     """A field. One that is in `older_shards_only` is as in `last_shard`, the newest that has it."""

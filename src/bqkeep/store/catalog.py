@@ -15,7 +15,7 @@ from sqlalchemy.exc import DatabaseError
 
 from bqkeep.config.private import close_if_public
 from bqkeep.model.errors import CatalogError
-from bqkeep.store import sqlite
+from bqkeep.store import search_index, sqlite
 from bqkeep.store.tables import metadata
 
 # The Alembic revisions, oldest first. Listed here so that opening a current catalog does not load Alembic.
@@ -43,6 +43,9 @@ class Catalog:
         with suppress(OSError):
             path.resolve().touch(0o600, exist_ok=False)
         self._make_current(path)
+        # One that cannot be written now is still searched, by the index that it has.
+        with suppress(CatalogError):
+            self._refill_search_index()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -100,6 +103,13 @@ class Catalog:
                 for suffix in ("", "-wal", "-shm"):
                     close_if_public(Path(f"{path}{suffix}"))
             self._upgrade()
+
+    def _refill_search_index(self) -> None:
+        with self.read() as db:
+            outdated = search_index.is_outdated(db)
+        if outdated and self.writable:
+            with self.write() as db:
+                search_index.index_all(db)
 
     def _current_upgraded(self) -> "_Upgraded | None":
         """The catalog's owner may have written to it, or upgraded it, since the copy was made."""

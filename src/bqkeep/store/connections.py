@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, FromClause, delete, exists, func, select, update
 
 from bqkeep.store import sqlite
+from bqkeep.store.search_index import unindex_connection
 from bqkeep.store.tables import (
     changes,
     connections,
@@ -57,16 +58,15 @@ def history_size(db: Connection, code: str) -> tuple[int, int, int]:
 
 def erase(db: Connection, code: str) -> int:
     """Remove all that is stored about a connection, and return how many entries that was."""
-    ids = db.scalars(select(entries.c.id).join(datasets).where(datasets.c.connection == code)).all()
-    sqlite.unindex_entries(db, ids)
-    sqlite.rebuild_search_index(db)
+    erased = history_size(db, code)[0]
+    unindex_connection(db, code)
     _erase_from_shared_runs(db, code)
     db.execute(delete(connections).where(connections.c.code == code))
     db.execute(delete(runs).where(runs.c.connection == code))
     db.execute(delete(copies).where(copies.c.connection == code))
     db.execute(delete(schemas).where(~exists().where(versions.c.schema_id == schemas.c.id)))
     sqlite.ask_for_purge(db)
-    return len(ids)
+    return erased
 
 
 def _erase_from_shared_runs(db: Connection, code: str) -> None:

@@ -83,29 +83,31 @@ def stored_schema(text: str) -> Schema:
     return schema_from_api(json.loads(text))
 
 
-def list_entries(scope: Scope, prefix: str | None, at: datetime | None, deleted: bool) -> list[TableSummary]:
-    """Entries in key order. With `deleted`, only those that were gone (by then) and had not come back."""
+def listed(scope: Scope, prefix: str | None, at: datetime | None, deleted: bool) -> ColumnElement[bool]:
+    """A condition on each entry's latest version, or with `at` on all of them."""
     if at is None:
-        source, when = LATEST, entries.c.state == (DELETED if deleted else OK)
+        when = entries.c.state == (DELETED if deleted else OK)
     elif deleted:
         later = versions.alias()
         came_back = select(later.c.id).where(
             later.c.entry_id == entries.c.id, later.c.id > versions.c.id, later.c.valid_from <= at
         )
-        source, when = (
-            _EVER,
-            and_(versions.c.ended == DELETED, versions.c.valid_to <= at, ~came_back.exists()),
-        )
+        when = and_(versions.c.ended == DELETED, versions.c.valid_to <= at, ~came_back.exists())
     else:
-        source, when = _EVER, valid_at(versions, at)
+        when = valid_at(versions, at)
+    return and_(scope.in_use(), under(scope, prefix, entries), when)
+
+
+def list_entries(scope: Scope, prefix: str | None, at: datetime | None, deleted: bool) -> list[TableSummary]:
+    """Entries in key order. With `deleted`, only those that were gone (by then) and had not come back."""
     summary: Sequence[ColumnElement[Any]] = SUMMARY
     if at is not None:
         exact = or_(versions.c.exact_until.is_(None), versions.c.exact_until > at)
         summary = (*SUMMARY[:2], *(case((exact, column)) for column in SUMMARY[2:]))
     rows: Iterable[Sequence[Any]] = scope.db.execute(
         select(*summary, _DELETED_AT if deleted else null())
-        .select_from(source)
-        .where(scope.in_use(), under(scope, prefix, entries), when)
+        .select_from(LATEST if at is None else _EVER)
+        .where(listed(scope, prefix, at, deleted))
         .order_by(datasets.c.key, entries.c.name)
     )
     return [TableSummary(*row) for row in rows]

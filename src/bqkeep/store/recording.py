@@ -18,7 +18,7 @@ from bqkeep.model.times import MICROSECOND
 from bqkeep.store import documents, sqlite
 from bqkeep.store.known import dataset_row, discard_fetches, is_dataset
 from bqkeep.store.pulses import record_pulses
-from bqkeep.store.search import index_row
+from bqkeep.store.search_index import index_dataset, index_entries, index_losses
 from bqkeep.store.sqlite import among_bound
 from bqkeep.store.tables import (
     changes,
@@ -44,6 +44,7 @@ _ENTRY_IDS = select(entries.c.name, entries.c.id).where(
     entries.c.dataset_id == bindparam("dataset"), among_bound(entries.c.name, "names")
 )
 _IS_CHOSEN = among_bound(entries.c.id, "ids")
+_NOT_SHOWING = select(entries.c.id).where(_IS_CHOSEN, entries.c.state != OK)
 _IS_LATEST = versions.c.id.in_(select(entries.c.version_id).where(_IS_CHOSEN))
 _UPDATE_OPEN_VERSIONS = update(versions).where(_IS_LATEST, versions.c.valid_to.is_(None))
 _SHOW_NEWEST = (
@@ -84,6 +85,7 @@ def record_scan(
     if db.scalar(_DOCUMENT, {"dataset": dataset_id}) != document:
         db.execute(_UPDATE_DOCUMENT, {"dataset": dataset_id, "valid_to": now})
         db.execute(insert(dataset_versions).values(dataset_id=dataset_id, valid_from=now, document=document))
+        index_dataset(db, dataset_id)
     _apply(db, dataset_id, found, now)
     record_pulses(db, dataset_id, found, row.listed if row else None, now)
     discard_fetches(db, code, ref)
@@ -112,8 +114,7 @@ def _apply(db: Connection, dataset_id: int, found: DatasetUpdate, now: datetime)
     for state in set(found.ended_entries.values()):
         names = (name for name, ended in found.ended_entries.items() if ended == state)
         _end_entries(db, list(_entry_ids(db, dataset_id, names).values()), state, now)
-    if found.entries:
-        _add_versions(db, dataset_id, found.entries, now)
+    returned = _add_versions(db, dataset_id, found.entries, now) if found.entries else ()
     if found.refreshed:
         latest = select(entries.c.version_id).where(
             entries.c.dataset_id == dataset_id, entries.c.name == bindparam("entry")
@@ -134,6 +135,9 @@ def _apply(db: Connection, dataset_id: int, found: DatasetUpdate, now: datetime)
             for name, difference in found.differences
         ]
         db.execute(insert(changes).values(dataset_id=dataset_id, time=now), news)
+    touched = {name for name, one in found.differences if one.breaking}.union(found.ended_entries)
+    if touched or returned:
+        index_losses(db, {*_entry_ids(db, dataset_id, touched).values(), *returned})
 
 
 def _member_row(dataset_id: int, table: KnownTable) -> Mapping[str, Any]:
@@ -168,7 +172,7 @@ def _end_entries(db: Connection, ids: Sequence[int], state: str, now: datetime) 
     db.execute(_UPDATE_OPEN_VERSIONS, {"ids": ids, "valid_to": now, "ended": state})
     db.execute(update(entries).where(_IS_CHOSEN).values(state=state), {"ids": ids})
     db.execute(_DELETE_READS, {"ids": ids})
-    sqlite.unindex_entries(db, ids)
+    sqlite.unindex_rows(db, ids)
 
 
 def _unhide(db: Connection, ids: Sequence[int], now: datetime) -> None:
@@ -181,9 +185,11 @@ def _unhide(db: Connection, ids: Sequence[int], now: datetime) -> None:
         db.execute(update(entries).where(_IS_CHOSEN).values(version_id=_NEWEST_VERSION), {"ids": ids})
 
 
-def _add_versions(db: Connection, dataset_id: int, added: Sequence[Entry], now: datetime) -> None:
+def _add_versions(db: Connection, dataset_id: int, added: Sequence[Entry], now: datetime) -> Sequence[int]:
+    """Returns the ids of those that had been dropped or hidden."""
     names = [entry.name for entry in added]
     existing = _entry_ids(db, dataset_id, names)
+    returned = db.scalars(_NOT_SHOWING, {"ids": list(existing.values())}).all() if existing else ()
     if new := [{"name": name} for name in names if name not in existing]:
         db.execute(insert(entries).values(dataset_id=dataset_id, state=OK, head=""), new)
     ids = _entry_ids(db, dataset_id, names) if new else existing
@@ -222,7 +228,8 @@ def _add_versions(db: Connection, dataset_id: int, added: Sequence[Entry], now: 
         for ref in entry.reads
     ]:
         db.execute(insert(reads), edges)
-    sqlite.index_entries(db, [index_row(ids[entry.name], entry) for entry in added])
+    index_entries(db, ((ids[entry.name], entry) for entry in added))
+    return returned
 
 
 def _schema_ids(db: Connection, wanted: Sequence[Schema]) -> list[int]:

@@ -1,74 +1,192 @@
-"""Ranked search. The index has a row for each entry; the fields of the best entries are then ranked here."""
+"""Ranked search. Addresses and the index give the likeliest entries, whose fields are ranked here too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from bqkeep.model.entries import Entry
+from sqlalchemy import func, select
+
+from bqkeep.model.changes import DATASET_ITSELF
 from bqkeep.model.fields import walk
+from bqkeep.model.inventory import DELETED, HIDDEN
 from bqkeep.model.older_fields import lacking_in
+from bqkeep.model.refs import DatasetRef
 from bqkeep.model.results import SearchResult
-from bqkeep.model.words import mentions, name_terms, prose_terms, score, words
-from bqkeep.store import sqlite
-from bqkeep.store.entries import select_stored, stored_entry
+from bqkeep.model.words import mentions, score, words
+from bqkeep.store import documents, sqlite
+from bqkeep.store.addresses import Addressed, addressed_datasets, addressed_entries, bare
+from bqkeep.store.entries import StoredEntry, select_stored, stored_entry
+from bqkeep.store.readership import Readership
 from bqkeep.store.scope import Scope
-from bqkeep.store.tables import entries
+from bqkeep.store.search_index import LostField, about, exact_term, lost_fields, place
+from bqkeep.store.tables import changes, dataset_versions, datasets, entries
 
 _MOST_WORDS = 16
 _FEWEST_CANDIDATES = 30
-# A table outranks a field that matches as well as it does.
-_TABLE_BONUS = 2.0
+# Of those that match equally well, a table comes first, then a dataset, then a field.
+_BONUS = {"table": 2.0, "dataset": 1.0, "field": 0.0}
+# What the text is to a hit, best first: its address, its name spelled otherwise, or some of its words.
+_ADDRESS, _NAME, _WORDS = range(3)
+# The beginning of a shard's name scores as that of any other.
+_BEGUN = 10.0
 
 
-def index_row(entry_id: int, entry: Entry) -> dict[str, Any]:
-    fields = [field for _, field in walk(entry.all_fields)]
-    return {
-        "id": entry_id,
-        "whole_name": "".join(words(entry.name)),
-        "name": " ".join(name_terms(entry.name)),
-        "place": " ".join(name_terms(_place(entry))),
-        "about": " ".join(prose_terms(_about(entry))),
-        "field_names": " ".join(term for field in fields for term in name_terms(field.name)),
-        "field_texts": " ".join(prose_terms("\n".join(field.description or "" for field in fields))),
-    }
+@dataclass(frozen=True)
+class _Hit:
+    result: SearchResult
+    match: int
+    points: float
+    dataset_id: int
+    entry_id: int | None = None
+
+    def rank(self, readership: Readership) -> tuple[Any, ...]:
+        result = self.result
+        dropped, reads = result.deleted is not None, readership.reads.get(self.entry_id or 0, 0)
+        points = self.points + _BONUS[result.kind]
+        return (
+            self.match,
+            dropped and self.match == _WORDS,
+            -points,
+            dropped,
+            -reads,
+            len(result.key),
+            result.key,
+        )
 
 
-def search(scope: Scope, text: str, limit: int) -> list[SearchResult]:
+def search(scope: Scope, text: str, limit: int, readership: Readership) -> list[SearchResult]:
+    text, most = bare(text), max(limit, _FEWEST_CANDIDATES)
     query = words(text)[:_MOST_WORDS]
-    if not query:
-        return []
-    ids = sqlite.matching_entries(scope.db, query, scope.codes, max(limit, _FEWEST_CANDIDATES))
-    scored = [
-        hit
-        for row in scope.db.execute(select_stored().where(sqlite.among(entries.c.id, ids)))
-        for hit in _hits(query, stored_entry(row).entry)
+    addresses = sorted(
+        addressed_entries(scope, text),
+        key=lambda one: (not one.whole, one.dropped, -readership.reads.get(one.id, 0), len(one.key), one.key),
+    )[:most]
+    named_datasets = addressed_datasets(scope, text)
+    ids, losses, dataset_ids = _matching(scope, text, query, most, readership) if query else ([], [], [])
+    wanted = sqlite.among(entries.c.id, {*ids, *losses, *(one.id for one in addresses)})
+    stored = {row.id: stored_entry(row) for row in scope.db.execute(select_stored().where(wanted))}
+    lost = lost_fields(scope.db, {*losses, *(one.id for one in addresses if one.path)})
+    hits = [
+        *(hit for one in addresses for hit in _addressed(one, stored[one.id], lost.get(one.id, ()))),
+        *(hit for one in {*ids, *losses} for hit in _worded(text, query, stored[one], lost.get(one, ()))),
+        *_dataset_hits(scope, query, dataset_ids, named_datasets, most),
     ]
-    scored.sort(key=lambda hit: (-hit[0], len(hit[1].key), hit[1].key))
-    return [result for _, result in scored[:limit]]
+    best: dict[str, _Hit] = {}
+    for hit in sorted(hits, key=lambda hit: hit.rank(readership)):
+        best.setdefault(hit.result.key, hit)
+    return [_with_removal(scope, hit) for hit in list(best.values())[:limit]]
 
 
-def _hits(query: Sequence[str], entry: Entry) -> Iterator[tuple[float, SearchResult]]:
-    head = entry.head
-    if points := score(query, entry.name, _about(entry), _place(entry)):
-        yield points + _TABLE_BONUS, SearchResult(entry.key, "table", entry.key, head.type, head.description)
-    older = lacking_in(head.schema, entry.older_fields)
+def _matching(
+    scope: Scope, text: str, query: Sequence[str], most: int, readership: Readership
+) -> tuple[list[int], list[int], list[int]]:
+    """The ids of entries, of entries that are dropped or have lost fields, and of datasets."""
+
+    def favourites(by_name: bool) -> Collection[int]:
+        return readership.by_name_length if by_name else readership.reads
+
+    asked = query, exact_term(text if text.isprintable() else ""), scope.codes, most
+    return (
+        sqlite.matching_entries(scope.db, *asked, favourites),
+        sqlite.matching_others(scope.db, sqlite.LOSSES, *asked),
+        sqlite.matching_others(scope.db, sqlite.DATASETS, *asked),
+    )
+
+
+def _table(stored: StoredEntry) -> SearchResult:
+    key, head = stored.entry.key, stored.entry.head
+    return SearchResult(key, "table", key, head.type, head.description, deleted=stored.deleted)
+
+
+def _fields(stored: StoredEntry, lost: Iterable[LostField]) -> Iterator[tuple[str, str, SearchResult]]:
+    """Each with its path and its name. A dropped table's fields went with it."""
+    entry = stored.entry
+    older, present = lacking_in(entry.head.schema, entry.older_fields), set()
     for path, field in walk(entry.all_fields):
-        text = field.description or ""
+        present.add(path.lower())
+        facts = field.native_type, field.description, path.lower() in older
+        yield (
+            path,
+            field.name,
+            SearchResult(f"{entry.key}/{path}", "field", entry.key, *facts, None, stored.deleted),
+        )
+    for one in lost:
+        if one.path.lower() not in present:
+            result = SearchResult(f"{entry.key}/{one.path}", "field", entry.key, one.type, None)
+            yield one.path, one.path.rpartition(".")[2], replace(result, deleted=one.time, change=one.change)
+
+
+def _addressed(address: Addressed, stored: StoredEntry, lost: Iterable[LostField]) -> Iterator[_Hit]:
+    results: Iterable[SearchResult] = [_table(stored)]
+    if address.path:
+        results = (one for path, _, one in _fields(stored, lost) if path.lower() == address.path.lower())
+    match, points = (_ADDRESS, 0.0) if address.whole else (_WORDS, _BEGUN)
+    for result in results:
+        found = replace(result, shard=address.shard, deleted=address.deleted or result.deleted)
+        yield _Hit(found, match, points, stored.dataset_id, stored.id)
+
+
+def _worded(
+    text: str, query: Sequence[str], stored: StoredEntry, lost: Iterable[LostField]
+) -> Iterator[_Hit]:
+    entry, where = stored.entry, place(stored.entry)
+
+    def hit(result: SearchResult, name: str, points: float) -> _Hit:
+        if not _is_name(query, name):
+            return _Hit(result, _WORDS, points, stored.dataset_id, stored.id)
+        # `customer_id` and `customerId` have the same words, and the one that was typed comes first.
+        return _Hit(result, _NAME, 0.5 * (exact_term(name) == exact_term(text)), stored.dataset_id, stored.id)
+
+    if stored.state == HIDDEN:
+        return
+    if points := score(query, entry.name, about(entry.head), where):
+        yield hit(_table(stored), entry.name, points)
+    if stored.state == DELETED:
+        return
+    for path, name, result in _fields(stored, lost):
+        description = result.description or ""
         # A field is a hit for its own words; its table and its parents only narrow the search.
-        if mentions(query, field.name, text) and (
-            points := score(query, field.name, text, f"{entry.name} {path} {_place(entry)}")
+        if mentions(query, name, description) and (
+            points := score(query, name, description, f"{entry.name} {path} {where}")
         ):
-            key, is_older = f"{entry.key}/{path}", path.lower() in older
-            yield (
-                points,
-                SearchResult(key, "field", entry.key, field.native_type, field.description, is_older),
-            )
+            yield hit(result, name, points)
 
 
-def _about(entry: Entry) -> str:
-    head = entry.head
-    labels = (f"{key} {value}" for key, value in head.labels.items())
-    return "\n".join((head.friendly_name or "", head.description or "", *labels))
+def _is_name(query: Sequence[str], name: str) -> bool:
+    return "".join(words(name)) == "".join(query)
 
 
-def _place(entry: Entry) -> str:
-    return f"{entry.ref.dataset} {entry.ref.project}"
+def _dataset_hits(
+    scope: Scope, query: Sequence[str], ids: Collection[int], named: Collection[int], most: int
+) -> Iterator[_Hit]:
+    if not (ids or named):
+        return
+    other = dataset_versions.alias()
+    latest = select(func.max(other.c.id)).where(other.c.dataset_id == datasets.c.id).scalar_subquery()
+    is_named = sqlite.among(datasets.c.id, named)
+    rows = scope.db.execute(
+        select(datasets, is_named.label("named"), *dataset_versions.c["document", "valid_to"])
+        .select_from(datasets.join(dataset_versions, dataset_versions.c.id == latest))
+        .where(sqlite.among(datasets.c.id, {*ids, *named}))
+        .order_by(is_named.desc(), datasets.c.state == DELETED, func.length(datasets.c.key), datasets.c.key)
+        .limit(len(ids) + most)
+    )
+    for row in rows:
+        dataset = documents.dataset_from(DatasetRef(row.project, row.name), row.document)
+        deleted = row.valid_to if row.state == DELETED else None
+        result = SearchResult(row.key, "dataset", None, "DATASET", dataset.description, deleted=deleted)
+        if row.named or _is_name(query, row.name):
+            yield _Hit(result, _ADDRESS if row.named else _NAME, 0, row.id)
+        elif points := score(query, row.name, about(dataset), f"{row.project} {row.connection}"):
+            yield _Hit(result, _WORDS, points, row.id)
+
+
+def _with_removal(scope: Scope, hit: _Hit) -> SearchResult:
+    result = hit.result
+    if result.deleted is None or result.change:
+        return result
+    name = result.table.rpartition("/")[2] if result.table else DATASET_ITSELF
+    then = changes.c.dataset_id == hit.dataset_id, changes.c.name == name, changes.c.time == result.deleted
+    # A shard's removal is a change of its family's data.
+    removal = select(changes.c.id).where(*then, changes.c.kind.in_(("deleted", "data")))
+    return replace(result, change=scope.db.scalar(removal))

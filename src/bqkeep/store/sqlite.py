@@ -3,9 +3,11 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,6 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Engine,
-    Row,
     Select,
     Table,
     bindparam,
@@ -36,14 +37,20 @@ _PURGE_SECONDS = 10
 _MATCHES_RANKED = 2000
 
 SEARCH_COLUMNS = ("whole_name", "name", "place", "about", "field_names", "field_texts")
+# An entry's row has its id. The rows of what it has lost, and of a dataset, have an id past these.
+_SECTION = 2**40
+LOSSES, DATASETS = _SECTION, 2 * _SECTION
+_DATASET_OF_LOSS = "(SELECT dataset_id FROM entries WHERE entries.id = search.rowid - :start)"
+_IN_USE = "datasets.connection IN (SELECT value FROM json_each(:codes))"
 _MATCHES = (
     "FROM search CROSS JOIN entries ON entries.id = search.rowid "
     "CROSS JOIN datasets ON datasets.id = entries.dataset_id "
-    "WHERE search MATCH :search AND datasets.connection IN (SELECT value FROM json_each(:codes))"
+    f"WHERE search MATCH :search AND search.rowid < {_SECTION} AND {_IN_USE}"
 )
 _BY_RELEVANCE = "bm25(search, 20, 10, 1, 3, 4, 1)"
 # Among names that match, bm25 would favour narrow tables, and it reads the index twice.
 _SHORTEST_NAME = "length(entries.name)"
+_SHORTEST_KEY = "length(datasets.key) + length(entries.name)"
 
 _DAMAGED = (
     "catalog_damaged",
@@ -208,8 +215,8 @@ def create_search_index(db: Connection) -> None:
     )
 
 
-def index_entries(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Add to the search index. Each row has an entry's `id` and the SEARCH_COLUMNS."""
+def index_rows(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Add to the search index. Each row has an `id` and the SEARCH_COLUMNS."""
     if rows:
         values = ", ".join(f":{column}" for column in SEARCH_COLUMNS)
         statement = (
@@ -218,9 +225,9 @@ def index_entries(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
         db.execute(text(statement), list(rows))
 
 
-def unindex_entries(db: Connection, ids: Sequence[int]) -> None:
+def unindex_rows(db: Connection, ids: Sequence[int]) -> None:
     if ids:
-        db.execute(text("DELETE FROM search WHERE rowid = :id"), [{"id": entry_id} for entry_id in ids])
+        db.execute(text("DELETE FROM search WHERE rowid = :id"), [{"id": row_id} for row_id in ids])
 
 
 def rebuild_search_index(db: Connection) -> None:
@@ -228,67 +235,127 @@ def rebuild_search_index(db: Connection) -> None:
     db.execute(text("INSERT INTO search (search) VALUES ('rebuild')"))
 
 
-def matching_entries(db: Connection, words: Sequence[str], codes: Iterable[str], limit: int) -> list[int]:
-    """Ids of up to `limit` entries from each of several searches, the strictest first.
+def has_rows(db: Connection, start: int) -> bool:
+    """Whether the index has any of the LOSSES, or of the DATASETS."""
+    statement = text("SELECT 1 FROM search WHERE rowid > :start AND rowid < :end LIMIT 1")
+    return bool(db.scalar(statement, {"start": start, "end": start + _SECTION}))
 
-    `words` hold only letters and digits; `codes` are the connections to search.
+
+def matching_entries(
+    db: Connection,
+    words: Sequence[str],
+    exact_field: str,
+    codes: Iterable[str],
+    limit: int,
+    favourites: Callable[[bool], Collection[int]],
+) -> list[int]:
+    """Ids of up to `limit` entries from each of several searches, and as many of the favourites that match.
+
+    `words` hold only letters and digits, and `exact_field` is one term; `codes` are the connections to
+    search. `favourites` gives ids, best first, and is told whether names are being matched.
     """
-    search = _Search(db, words, json.dumps(list(codes)), limit)
+    search = _Search(db, words, json.dumps(list(codes)), limit, favourites)
     # Several words usually match few entries, and then none need be ranked to choose among them.
     if len(words) > 1 and (few := search.all_if_few()) is not None:
         return few
-    found = [
-        *search.best(f'whole_name : "{"".join(words)}"'),
-        *search.best_names(),
-        *search.best(f'field_names : "{" ".join(words)}"'),
-    ]
+    search.take(f'whole_name : "{"".join(words)}"', _SHORTEST_NAME)
+    search.take(f'whole_name : "{exact_field}"', _SHORTEST_KEY)
+    # Nothing outranks a whole name.
+    if len(search.found) >= limit:
+        return list(search.found)
+    if len(words) > 1:
+        search.take(f'field_names : "{"".join(words)}"', _SHORTEST_KEY)
+    search.take_names()
+    search.take(f'field_names : "{" ".join(words)}"')
     for looser in (search.every_word, search.every_prefix):
-        if _leaves_room(found):
-            found += search.best(looser)
-    return list(dict.fromkeys(row.id for row in found))
+        if search.has_room:
+            search.take(looser)
+    return list(search.found)
 
 
-def _leaves_room(rows: Sequence[Row[Any]]) -> bool:
-    """Looser searches cost the most, and add little once a stricter one has more than can be ranked."""
-    return all(row.matches < _MATCHES_RANKED for row in rows)
+def matching_others(
+    db: Connection, start: int, words: Sequence[str], exact_field: str, codes: Iterable[str], limit: int
+) -> list[int]:
+    """As `matching_entries`, among the LOSSES or the DATASETS. The newest in live datasets first."""
+    parent = "search.rowid - :start" if start == DATASETS else _DATASET_OF_LOSS
+    statement = text(
+        "SELECT id FROM (SELECT search.rowid - :start AS id, datasets.state FROM search "
+        f"CROSS JOIN datasets ON datasets.id = {parent} WHERE search MATCH :search "
+        f"AND search.rowid > :start AND search.rowid < :end AND {_IN_USE} AND datasets.state != 'hidden' "
+        f"ORDER BY search.rowid DESC LIMIT {_MATCHES_RANKED}) "
+        "ORDER BY state = 'deleted', id DESC LIMIT :limit"
+    )
+    values = {"start": start, "end": start + _SECTION, "codes": json.dumps(list(codes)), "limit": limit}
+    # Prefixes cost the most, and many a catalog has lost nothing.
+    if not has_rows(db, start):
+        return []
+    begun = " AND ".join(f'"{word}"*' for word in words)
+    found = db.scalars(statement, values | {"search": begun}).all()
+    if len(found) == limit:
+        for closer in (
+            f'whole_name : ("{"".join(words)}" OR "{exact_field}")',
+            f"{{name field_names}} : ({begun})",
+        ):
+            found = [*found, *db.scalars(statement, values | {"search": closer})]
+    return list(dict.fromkeys(found))
 
 
+@dataclass
 class _Search:
-    def __init__(self, db: Connection, words: Sequence[str], codes: str, limit: int) -> None:
-        self._db, self._words, self._codes, self._limit = db, words, codes, limit
-        self.every_word = " AND ".join(f'"{word}"' for word in words)
-        self.every_prefix = " AND ".join(f'"{word}"*' for word in words)
+    db: Connection
+    words: Sequence[str]
+    codes: str
+    limit: int
+    favourites: Callable[[bool], Collection[int]]
+    found: set[int] = field(default_factory=set)
+    # Looser searches cost the most, and add little once a stricter one has more than can be ranked.
+    has_room: bool = True
+
+    @property
+    def every_word(self) -> str:
+        return " AND ".join(f'"{word}"' for word in self.words)
+
+    @property
+    def every_prefix(self) -> str:
+        return " AND ".join(f'"{word}"*' for word in self.words)
 
     def all_if_few(self) -> list[int] | None:
         """Every match, unless there are more than the ranked searches could give between them."""
-        most = 4 * self._limit
+        most = 4 * self.limit
         statement = text(f"SELECT search.rowid {_MATCHES} LIMIT :most + 1")
         # Prefixes cost ten times what whole words do, so those show first whether there are too many.
         for search in (self.every_word, self.every_prefix):
-            ids = self._db.scalars(statement, {"search": search, "codes": self._codes, "most": most}).all()
+            ids = self.db.scalars(statement, {"search": search, "codes": self.codes, "most": most}).all()
             if len(ids) > most:
                 return None
         return list(ids)
 
-    def best(self, search: str, rank: str = _BY_RELEVANCE) -> list[Row[Any]]:
+    def take(self, search: str, rank: str = _BY_RELEVANCE) -> int:
+        """Adds the best matches to those found, and returns how many were ranked."""
         statement = text(
             "SELECT id, count(*) OVER () AS matches FROM ("
             f"SELECT search.rowid AS id, {rank} AS rank {_MATCHES} LIMIT {_MATCHES_RANKED}"
             ") ORDER BY rank LIMIT :limit"
         )
-        values = {"search": search, "codes": self._codes, "limit": self._limit}
-        return list(self._db.execute(statement, values))
+        rows = self.db.execute(statement, {"search": search, "codes": self.codes, "limit": self.limit}).all()
+        self.found.update(row.id for row in rows)
+        matches: int = rows[0].matches if rows else 0
+        self.has_room &= matches < _MATCHES_RANKED
+        if matches > self.limit and (favourites := self.favourites(rank == _SHORTEST_NAME)):
+            # Bare ids are cheap enough to read them all.
+            everything = text("SELECT json_group_array(rowid) FROM search WHERE search MATCH :search")
+            matching = set(json.loads(self.db.scalar(everything, {"search": search})))
+            self.found.update(islice(filter(matching.__contains__, favourites), self.limit))
+        return matches
 
-    def best_names(self) -> list[Row[Any]]:
-        """The best matches by name. Whole words are sought apart, or short names would crowd them out.
+    def take_names(self) -> None:
+        """Whole words are sought apart, or short names would crowd them out.
 
         One word often fills the list by itself; the prefixes of several seldom do.
         """
-        if len(self._words) == 1:
-            whole = self._named(self.every_word)
-            return whole + self._named(self.every_prefix) if _leaves_room(whole) else whole
-        begun = self._named(self.every_prefix)
-        return begun + self._named(self.every_word) if len(begun) == self._limit else begun
-
-    def _named(self, search: str) -> list[Row[Any]]:
-        return self.best(f"name : ({search})", _SHORTEST_NAME)
+        whole, begun = f"name : ({self.every_word})", f"name : ({self.every_prefix})"
+        if len(self.words) == 1:
+            if self.take(whole, _SHORTEST_NAME) < _MATCHES_RANKED:
+                self.take(begun, _SHORTEST_NAME)
+        elif self.take(begun, _SHORTEST_NAME) >= self.limit:
+            self.take(whole, _SHORTEST_NAME)
