@@ -25,7 +25,7 @@ Url = Annotated[str, typer.Argument(metavar="URL", help="The folder or s3://buck
 AnyUrl = Annotated[
     str | None,
     typer.Argument(
-        metavar="[URL]",
+        metavar="URL",
         help="The folder or s3://bucket/prefix of a copy. By default, every copy in `exports`.",
         show_default=False,
     ),
@@ -41,7 +41,7 @@ def versions(
     call: Invocation,
     url: Url,
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Only this table.", show_default=False)
+        str | None, typer.Argument(metavar="NAME", help="Only this table.", show_default=False)
     ] = None,
 ) -> None:
     """List the versions that a copy keeps, newest first."""

@@ -24,7 +24,7 @@ def erase(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NAME]...",
+            metavar="NAME",
             help="Tables, families, datasets or globs. With none, all of the copy.",
             show_default=False,
         ),

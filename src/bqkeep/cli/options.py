@@ -36,7 +36,7 @@ Project = Annotated[
 Key = Annotated[str, typer.Argument(metavar="KEY", help="A key, or project.dataset.table.")]
 Prefix = Annotated[
     str | None,
-    typer.Argument(metavar="[PREFIX]", help="A connection, project, dataset or table; whole segments only."),
+    typer.Argument(metavar="PREFIX", help="A connection, project, dataset or table; whole segments only."),
 ]
 At = Annotated[
     str | None,

@@ -27,7 +27,7 @@ def restore(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NAME]...",
+            metavar="NAME",
             help="Tables, families, views, routines, datasets or globs. With none, all of the copy.",
             show_default=False,
         ),

@@ -62,7 +62,11 @@ def search(scope: Scope, text: str, limit: int, readership: Readership) -> list[
         key=lambda one: (not one.whole, one.dropped, -readership.reads.get(one.id, 0), len(one.key), one.key),
     )[:most]
     named_datasets = addressed_datasets(scope, text)
-    ids, losses, dataset_ids = _matching(scope, text, query, most, readership) if query else ([], [], [])
+    # Whoever gives the parents too means just that, and their names are the slowest words to search for.
+    is_settled = any(mark in text for mark in "./:") and (
+        named_datasets or any(one.whole for one in addresses)
+    )
+    ids, losses, dataset_ids = _matching(scope, text, () if is_settled else query, most, readership)
     wanted = sqlite.among(entries.c.id, {*ids, *losses, *(one.id for one in addresses)})
     stored = {row.id: stored_entry(row) for row in scope.db.execute(select_stored().where(wanted))}
     lost = lost_fields(scope.db, {*losses, *(one.id for one in addresses if one.path)})
@@ -81,6 +85,8 @@ def _matching(
     scope: Scope, text: str, query: Sequence[str], most: int, readership: Readership
 ) -> tuple[list[int], list[int], list[int]]:
     """The ids of entries, of entries that are dropped or have lost fields, and of datasets."""
+    if not query:
+        return [], [], []
 
     def favourites(by_name: bool) -> Collection[int]:
         return readership.by_name_length if by_name else readership.reads

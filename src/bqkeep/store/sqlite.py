@@ -289,7 +289,7 @@ def matching_others(
     # Prefixes cost the most, and many a catalog has lost nothing.
     if not has_rows(db, start):
         return []
-    begun = " AND ".join(f'"{word}"*' for word in words)
+    begun = _every_prefix(words)
     found = db.scalars(statement, values | {"search": begun}).all()
     if len(found) == limit:
         for closer in (
@@ -298,6 +298,12 @@ def matching_others(
         ):
             found = [*found, *db.scalars(statement, values | {"search": closer})]
     return list(dict.fromkeys(found))
+
+
+def _every_prefix(words: Sequence[str]) -> str:
+    """One letter begins too many words to be worth seeking beside others. The caller judges each match."""
+    telling = [word for word in words if len(word) > 1 or not word.isascii() or word.isdigit()]
+    return " AND ".join(f'"{word}"*' for word in telling or words)
 
 
 @dataclass
@@ -317,7 +323,7 @@ class _Search:
 
     @property
     def every_prefix(self) -> str:
-        return " AND ".join(f'"{word}"*' for word in self.words)
+        return _every_prefix(self.words)
 
     def all_if_few(self) -> list[int] | None:
         """Every match, unless there are more than the ranked searches could give between them."""
