@@ -7,7 +7,8 @@ from math import log1p, sqrt
 from statistics import fmean, median
 from typing import NamedTuple
 
-from bqkeep.model.pulses import DAY, HOUR, WEEK, Pulse, Watched
+from bqkeep.model.pulses import DAY, HOUR, WEEK, Pulse, Watched, moment_of
+from bqkeep.model.rhythms import Load
 from bqkeep.report.days import day_start
 from bqkeep.report.sizes import ACCEPTED_AFTER, Jump
 from bqkeep.report.wording import span, when
@@ -45,6 +46,23 @@ def odd_loads(table: Watched, since: int) -> Jump | None:
         if found := _last_run(table, _loads(table, offset), since):
             return found
     return None
+
+
+def daily_loads(table: Watched) -> list[Load]:
+    """Each of its days against the ordinary ones before it, oldest first. None unless it grows by loads."""
+    if not _grows(table.pulse):
+        return []
+    days, found = _Days(slips=table.rebuilt), []
+    for load in _loads(table, day_start(table.pulse.written) or 0):
+        past = days.ordinary[-42:]
+        is_known = len(past) >= _FEWEST_DAYS and load.rows >= 0
+        least, most = map(round, _usual_range(load, past)) if is_known else (None, None)
+        days.add(load, judged=True)
+        odd = days.run[-1].kind if days.run and days.run[-1].load is load else None
+        if odd == "shrank" and table.is_rolling:
+            odd = None
+        found.append(Load(moment_of(load.written), load.rows, least, most, odd, load.whole))
+    return found
 
 
 def _looks_ordinary(pulse: Pulse, since: int) -> bool:

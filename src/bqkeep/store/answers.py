@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from bqkeep.model.errors import NotFoundError
+from bqkeep.model.inventory import DELETED
 from bqkeep.model.results import Change, DatasetDetails, Lineage, TableDetails, table_details
 from bqkeep.store import connections, entries
 from bqkeep.store.column_breaks import with_breaks
@@ -14,6 +15,7 @@ from bqkeep.store.history import ChangeQuery, list_changes
 from bqkeep.store.job_usage import usage_of
 from bqkeep.store.kept_values import latest_profile
 from bqkeep.store.lineage import lineage
+from bqkeep.store.moments import moment_in
 from bqkeep.store.scope import Scope, split_table_key
 
 _TIMELINE_LENGTH = 10
@@ -27,6 +29,7 @@ def details_of(scope: Scope, key: str, at: datetime | None, trace: Trace) -> Tab
     stored = stored or entries.find_entry_of_field(scope, key, at)
     if stored is None:
         raise _not_found(scope, key, at)
+    scope = replace(scope, as_of=at)
     timeline = list_changes(scope, ChangeQuery(stored.entry.key, until=at, limit=_TIMELINE_LENGTH))
     details = table_details(stored.entry, stored.state, stored.deleted)
     if at is None:
@@ -58,12 +61,20 @@ def changes_of(scope: Scope, query: ChangeQuery, trace: Trace) -> list[Change]:
 
 def lineage_of(scope: Scope, key: str, trace: Trace, *, columns: bool) -> Lineage:
     graph = ColumnGraph(scope, trace)
-    if stored := entries.find_entry(scope, key):
-        found = lineage(scope, stored)
-        return with_columns(graph, stored, found) if columns else found
-    if stored := entries.find_entry_of_field(scope, key):
-        return field_lineage(graph, stored, key.rpartition("/")[2])
-    raise _not_found(scope, key)
+    stored, path = table_or_field(scope, key)
+    if path is not None:
+        return field_lineage(graph, stored, path)
+    found = lineage(scope, stored)
+    return with_columns(graph, stored, found) if columns else found
+
+
+def table_or_field(scope: Scope, key: str) -> tuple[entries.StoredEntry, str | None]:
+    """The entry of a key at the scope's moment, and the path if it is a field's."""
+    if stored := entries.find_entry(scope, key, scope.as_of):
+        return stored, None
+    if stored := entries.find_entry_of_field(scope, key, scope.as_of):
+        return stored, key.rpartition("/")[2]
+    raise _not_found(scope, key, scope.as_of)
 
 
 def _was_dropped(scope: Scope, key: str) -> bool:
@@ -85,10 +96,13 @@ def _not_found(scope: Scope, key: str, at: datetime | None = None) -> NotFoundEr
     elif not scope.codes:
         remedy = "It is empty: run `bqkeep scan`, or check --home."
     elif at and entries.is_known(scope, key):
-        reason, remedy = (
-            "No scan had seen this at that time.",
-            f"`bqkeep changes {key}` tells when it was there.",
-        )
+        stored = entries.find_entry(scope, key)
+        was_dropped = stored and moment_in(replace(scope, as_of=at), stored.id).absent == DELETED
+        reason = "It had been dropped by that time." if was_dropped else "No scan had seen this at that time."
+        remedy = f"`bqkeep changes {key}` tells when it was there."
+    elif at and entries.find_entry(scope, table := key.rpartition("/")[0], at):
+        reason = "Its table had no such column at that time."
+        remedy = f"`bqkeep changes {table} --kind schema` tells when its columns came and went."
     elif entries.is_known(scope, key):
         reason, remedy = "This is not the key of a table.", f"`bqkeep ls {key}` lists the tables under it."
     elif _was_dropped(scope, key):

@@ -10,9 +10,9 @@ from bqkeep.model.fields import Schema, walk
 from bqkeep.model.flows import ColumnRef, Flow
 from bqkeep.model.refs import DatasetRef, TableRef
 from bqkeep.model.tables import VIEW_TYPES
-from bqkeep.store.entries import StoredEntry, find_entry
+from bqkeep.store.entries import StoredEntry
 from bqkeep.store.job_flows import JobFlow, flows_from, flows_into
-from bqkeep.store.lineage import entries_named, takes_writes
+from bqkeep.store.lineage import entries_named, entry_of, takes_writes
 from bqkeep.store.readers import direct_readers
 from bqkeep.store.scope import Scope
 from bqkeep.store.tables import shape_tables
@@ -66,7 +66,7 @@ class ColumnGraph:
 
     def entry(self, key: str) -> StoredEntry | None:
         if key not in self._entries:
-            self._entries[key] = find_entry(self.scope, key)
+            self._entries[key] = entry_of(self.scope, key)
         return self._entries[key]
 
     def into(self, stored: StoredEntry) -> list[Step]:

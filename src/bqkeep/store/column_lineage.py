@@ -23,44 +23,56 @@ def with_columns(graph: ColumnGraph, stored: StoredEntry, found: Lineage) -> Lin
 
 def field_lineage(graph: ColumnGraph, stored: StoredEntry, path: str) -> Lineage:
     """The fields that one is computed from, and those computed from it, nearest first."""
-    doubted: set[str] = set()
+    links, start = FieldLinks(graph), (stored.entry.key, path)
+    upstream, downstream = _reach(graph, start, links.sources), _reach(graph, start, links.fed)
+    own = ColumnSources(path, tuple(sorted(map("/".join, links.sources(start)))))
+    return Lineage("/".join(start), upstream, downstream, links.notes(), (own,), not links.notes())
 
-    @cache
-    def sources_in(key: str) -> dict[str, set[Place]]:
-        table = graph.entry(key)
-        sources, complete = _sources(graph, table) if table else ({}, True)
+
+class FieldLinks:
+    """The fields one step from a field, each with whether only jobs link the two."""
+
+    def __init__(self, graph: ColumnGraph) -> None:
+        self._graph = graph
+        self._doubted: set[str] = set()
+        self._sources_in, self._steps_from = cache(self._find_sources), cache(self._find_steps)
+
+    def sources(self, place: Place) -> dict[Place, bool]:
+        return self._sources_in(place[0]).get(place[1].lower(), {})
+
+    def fed(self, place: Place) -> dict[Place, bool]:
+        found: dict[Place, bool] = {}
+        for step in self._steps_from(place[0]):
+            if step.target and not step.complete:
+                self._doubted.add(step.target)
+            if step.target:
+                for made in step.fed_by(place[0], [place[1]]):
+                    found.setdefault((step.target, made), bool(step.people))
+        return found
+
+    def notes(self) -> tuple[str, ...]:
+        """Why the answers so far may be short."""
+        return tuple(map(_doubt, sorted(self._doubted)))
+
+    def _find_sources(self, key: str) -> dict[str, dict[Place, bool]]:
+        table = self._graph.entry(key)
+        sources, complete = _sources(self._graph, table) if table else ({}, True)
         if not complete:
-            doubted.add(key)
+            self._doubted.add(key)
         return sources
 
-    @cache
-    def steps_from(key: str) -> list[Step]:
-        table = graph.entry(key)
-        return list(graph.out_of(table)) if table else []
-
-    def fed(place: Place) -> Iterable[Place]:
-        for step in steps_from(place[0]):
-            if step.target and not step.complete:
-                doubted.add(step.target)
-            if step.target:
-                yield from ((step.target, made) for made in step.fed_by(place[0], [place[1]]))
-
-    start = (stored.entry.key, path)
-    upstream = _reach(graph, start, lambda place: sources_in(place[0]).get(place[1].lower(), ()))
-    downstream = _reach(graph, start, fed)
-    own = ColumnSources(path, tuple(sorted(map("/".join, sources_in(start[0]).get(path.lower(), ())))))
-    return Lineage(
-        "/".join(start), upstream, downstream, tuple(map(_doubt, sorted(doubted))), (own,), not doubted
-    )
+    def _find_steps(self, key: str) -> list[Step]:
+        table = self._graph.entry(key)
+        return list(self._graph.out_of(table)) if table else []
 
 
-def _sources(graph: ColumnGraph, stored: StoredEntry) -> tuple[dict[str, set[Place]], bool]:
+def _sources(graph: ColumnGraph, stored: StoredEntry) -> tuple[dict[str, dict[Place, bool]], bool]:
     """By path in lower case, and whether those are all."""
     steps = graph.into(stored)
-    sources: dict[str, set[Place]] = {}
+    sources: dict[str, dict[Place, bool]] = {}
     for step in steps:
         for path, places in step.columns.items():
-            sources.setdefault(path.lower(), set()).update(places)
+            sources[path.lower()] = dict.fromkeys(places, bool(step.people)) | sources.get(path.lower(), {})
     complete = all(step.complete for step in steps)
     opened = {path.rpartition(".")[0] for path in sources}
     for path, _ in walk(stored.entry.head.schema):

@@ -1,10 +1,11 @@
 """Lineage through jobs: the flows that jobs still draw, into a table or from it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Column, Select, func, select
+from sqlalchemy import Column, Select, bindparam, func, select
 
 from bqkeep.model.flows import ColumnRef, Flow
 from bqkeep.model.refs import TableRef
@@ -15,6 +16,12 @@ from bqkeep.store.tables import actors, job_places, jobs, shape_tables, shapes
 LIFETIME = timedelta(days=45)
 _REBUILD = "CREATE_TABLE_AS_SELECT"
 LAST_RUN = select(func.max(jobs.c.created)).where(jobs.c.shape_id == shapes.c.id).scalar_subquery()
+# No job names most tables, and this tells so at the least cost.
+_ANY_SHAPE = (
+    select(shape_tables.c.shape_id)
+    .where(*(shape_tables.c[part] == bindparam(part) for part in ("project", "dataset", "name")))
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,29 @@ def flows_from(scope: Scope, ref: TableRef) -> list[JobFlow]:
     return _live(scope, ref, shape_tables.c.feeds)
 
 
+def tables_feeding(scope: Scope, ref: TableRef) -> list[TableRef]:
+    """What the jobs that write a table read."""
+    if not _is_named(scope, ref):
+        return []
+    found = _lately_run(scope, shapes_on(scope, ref, shape_tables.c.written))
+    return sorted({read for _, flow, _ in found for read in flow.reads})
+
+
+def tables_fed(scope: Scope, ref: TableRef) -> list[TableRef]:
+    """What the jobs that read a table write. Most of them write nothing, and are not looked at."""
+    if not _is_named(scope, ref):
+        return []
+    writing = shapes_on(scope, ref, shape_tables.c.feeds).where(
+        func.json_extract(shapes.c.flow, "$.target").is_not(None)
+    )
+    return sorted({flow.target for _, flow, _ in _lately_run(scope, writing) if flow.target})
+
+
+def _is_named(scope: Scope, ref: TableRef) -> bool:
+    named = {"project": ref.project, "dataset": ref.dataset, "name": ref.table}
+    return scope.db.scalar(_ANY_SHAPE, named) is not None
+
+
 def shapes_on(scope: Scope, ref: TableRef, role: Column[Any]) -> Select[Any]:
     """The ids of the shapes that have a table in a role, in any connection that is in use."""
     return (
@@ -51,12 +81,28 @@ def shapes_on(scope: Scope, ref: TableRef, role: Column[Any]) -> Select[Any]:
 
 
 def _live(scope: Scope, ref: TableRef, role: Column[Any]) -> list[JobFlow]:
-    """Age is counted back from the end of what was read, so a pause in `usage` ages nothing."""
-    statement = shapes_on(scope, ref, role).where(shapes.c.flow.is_not(None))
-    columns = (shapes.c.flow, shapes.c.kind, job_places.c.end, LAST_RUN.label("last"))
     found = []
-    for row in scope.db.execute(statement.add_columns(*columns).order_by(shapes.c.id)).all():
-        if row.last is None or row.last < (since := (row.end or row.last) - LIFETIME):
+    for shape_id, flow, since in _lately_run(scope, shapes_on(scope, ref, role)):
+        ran = select(jobs.c.actor_id).where(jobs.c.shape_id == shape_id, jobs.c.created >= since)
+        ran = ran.where(jobs.c.created <= scope.as_of) if scope.as_of else ran
+        people = scope.db.scalars(select(actors.c.principal).where(actors.c.id.in_(ran)))
+        found.append(JobFlow(flow, tuple(sorted(set(people)))))
+    return found
+
+
+def _lately_run(scope: Scope, wanted: Select[Any]) -> Iterator[tuple[int, Flow, datetime]]:
+    """Each shape's id and flow, and since when its jobs count.
+
+    Age is counted back from the end of what was read, so a pause in `usage` ages nothing.
+    """
+    last_run = LAST_RUN.where(jobs.c.created <= scope.as_of) if scope.as_of else LAST_RUN
+    columns = (shapes.c.flow, shapes.c.kind, job_places.c.end, last_run.label("last"))
+    statement = wanted.where(shapes.c.flow.is_not(None)).add_columns(*columns).order_by(shapes.c.id)
+    for row in scope.db.execute(statement).all():
+        if row.last is None:
+            continue
+        end = row.end or row.last
+        if row.last < (since := min(end, scope.as_of or end) - LIFETIME):
             continue
         flow = flow_from(row.flow)
         if flow.target and row.kind == _REBUILD and "*" not in flow.target.table:
@@ -64,12 +110,9 @@ def _live(scope: Scope, ref: TableRef, role: Column[Any]) -> list[JobFlow]:
             rebuilds = shapes_on(scope, flow.target, shape_tables.c.written).where(
                 shapes.c.kind == _REBUILD, func.json_array_length(shapes.c.words) == 0
             )
-            if scope.db.scalar(rebuilds.where(row.last < LAST_RUN).limit(1)):
+            if scope.db.scalar(rebuilds.where(row.last < last_run).limit(1)):
                 continue
-        ran = select(jobs.c.actor_id).where(jobs.c.shape_id == row.id, jobs.c.created >= since)
-        people = scope.db.scalars(select(actors.c.principal).where(actors.c.id.in_(ran)))
-        found.append(JobFlow(flow, tuple(sorted(set(people)))))
-    return found
+        yield row.id, flow, since
 
 
 def flow_document(flow: Flow) -> dict[str, Any]:

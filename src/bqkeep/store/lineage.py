@@ -3,18 +3,18 @@
 from collections import deque
 from collections.abc import Collection, Iterator
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import ColumnElement, Row, func, select
 
 from bqkeep.model.inventory import HIDDEN, OK
 from bqkeep.model.refs import TableRef
 from bqkeep.model.results import Lineage, Relative
 from bqkeep.model.tables import VIEW_TYPES
-from bqkeep.store.entries import KEY, StoredEntry, select_stored, stored_entry
-from bqkeep.store.job_flows import flows_from, flows_into
+from bqkeep.store.entries import StoredEntry, find_entry, select_stored, stored_entry
+from bqkeep.store.job_flows import tables_fed, tables_feeding
 from bqkeep.store.readers import datasets_named, direct_readers, is_read
 from bqkeep.store.scope import Scope
 from bqkeep.store.sqlite import among
-from bqkeep.store.tables import datasets, entries, members
+from bqkeep.store.tables import datasets, entries, members, versions
 
 _NAMED = 10
 
@@ -31,7 +31,7 @@ def lineage(scope: Scope, start: StoredEntry) -> Lineage:
         table, via, reader, depth = queue.popleft()
         if reader and reader.entry.lineage_error:
             notes.append(f"{via}: {reader.entry.lineage_error}")
-        for ref in _made_from(scope, table, reader):
+        for ref in made_from(scope, table, reader):
             sources = entries_named(scope, ref, (reader or start).connection)
             for key, source in sources.items() if sources else [(str(ref), None)]:
                 if key not in seen:
@@ -39,7 +39,7 @@ def lineage(scope: Scope, start: StoredEntry) -> Lineage:
                     upstream.append(Relative(key, depth, via, cataloged=source is not None))
                     queue.append((source.entry.ref if source else ref, key, source, depth + 1))
     readers = tuple(downstream(scope, start.entry.ref, start.entry.key))
-    notes += _doubted_readers(scope, [start.entry.key, *(reader.key for reader in readers)], told=seen)
+    notes += doubted_readers(scope, [start.entry.key, *(reader.key for reader in readers)], told=seen)
     return Lineage(start.entry.key, tuple(upstream), readers, tuple(notes))
 
 
@@ -51,7 +51,7 @@ def downstream(scope: Scope, ref: TableRef, key: str, *, views_only: bool = Fals
         source, via, depth = queue.popleft()
         readers = [(*reader, True) for reader in direct_readers(scope, source, views_only)]
         if not views_only:
-            readers += _written_from(scope, source, key.partition("/")[0])
+            readers += written_from(scope, source, key.partition("/")[0])
         for reader, reader_key, cataloged in readers:
             if reader_key not in seen:
                 seen.add(reader_key)
@@ -59,17 +59,16 @@ def downstream(scope: Scope, ref: TableRef, key: str, *, views_only: bool = Fals
                 yield Relative(reader_key, depth, via, cataloged)
 
 
-def _made_from(scope: Scope, ref: TableRef, stored: StoredEntry | None) -> list[TableRef]:
+def made_from(scope: Scope, ref: TableRef, stored: StoredEntry | None) -> list[TableRef]:
     """What an entry's definition reads, then what the jobs that write it do."""
     if stored and stored.entry.head.type in VIEW_TYPES:
         return list(stored.entry.reads)
-    by_jobs = {read for job in flows_into(scope, ref) for read in job.flow.reads}
-    return [*(stored.entry.reads if stored else ()), *sorted(by_jobs)]
+    return [*(stored.entry.reads if stored else ()), *tables_feeding(scope, ref)]
 
 
-def _written_from(scope: Scope, ref: TableRef, connection: str) -> Iterator[tuple[TableRef, str, bool]]:
+def written_from(scope: Scope, ref: TableRef, connection: str) -> Iterator[tuple[TableRef, str, bool]]:
     """The tables that jobs write from one, with their keys, and whether they are cataloged."""
-    for target in sorted({job.flow.target for job in flows_from(scope, ref) if job.flow.target}):
+    for target in tables_fed(scope, ref):
         found = entries_named(scope, target, connection)
         yield from ((one.entry.ref, key, True) for key, one in found.items() if takes_writes(one))
         if not found:
@@ -81,15 +80,12 @@ def takes_writes(stored: StoredEntry) -> bool:
     return stored.deleted is None and stored.entry.head.type not in VIEW_TYPES
 
 
-def _doubted_readers(scope: Scope, keys: Collection[str], told: Collection[str]) -> Iterator[str]:
+def doubted_readers(scope: Scope, keys: Collection[str], told: Collection[str]) -> Iterator[str]:
     """One note on the views whose lineage may be short, and which may read one of `keys` for all we know."""
     names = {key.rpartition("/")[2].partition("*")[0].lower() for key in keys}
-    statement = select_stored().where(
-        scope.in_use(), entries.c.reads_in_doubt.is_(True), entries.c.state == OK
-    )
+    doubted = entries_where(scope, scope.in_use(), entries.c.reads_in_doubt.is_(True), entries.c.state == OK)
     views = []
-    for row in scope.db.execute(statement.order_by(KEY)):
-        view = stored_entry(row).entry
+    for view in sorted((one.entry for one in doubted if one.entry.lineage_error), key=lambda one: one.key):
         sql = (view.head.view_sql or "").lower()
         if view.key not in told and (
             view.reads_unnamed or not view.reads or any(name in sql for name in names)
@@ -116,8 +112,27 @@ def _holders(scope: Scope, dataset: Row[int, bool], read: str) -> set[str]:
     elif not wild:
         statement = statement.where(func.length(members.c.name) == len(stem))
     found = [row for row in scope.db.execute(statement) if is_read(read, row.name, dataset.case_insensitive)]
-    living = [row for row in found if row.deleted is None]
+    living = [row for row in found if row.deleted is None or (scope.as_of and row.deleted > scope.as_of)]
     return {row.entry for row in (living if living or wild else found)}
+
+
+def entries_where(scope: Scope, *conditions: ColumnElement[bool]) -> Iterator[StoredEntry]:
+    """Each as it was last seen by the scope's moment, so dropped ones too."""
+    if (moment := scope.as_of) is None:
+        return map(stored_entry, scope.db.execute(select_stored().where(*conditions)))
+    own = versions.alias()
+    seen = select(own.c.id).where(own.c.entry_id == entries.c.id, own.c.valid_from <= moment)
+    last = seen.order_by(own.c.valid_from.desc(), own.c.id.desc()).limit(1).scalar_subquery()
+    rows = scope.db.execute(select_stored(any_version=True).where(*conditions, versions.c.id == last))
+    return (stored_entry(row, None if row.valid_to and row.valid_to <= moment else moment) for row in rows)
+
+
+def entry_of(scope: Scope, key: str) -> StoredEntry | None:
+    """As it was last seen by the scope's moment."""
+    stored = find_entry(scope, key, scope.as_of)
+    if stored is None and scope.as_of and (later := find_entry(scope, key)):
+        return next(entries_where(scope, entries.c.id == later.id), None)
+    return stored
 
 
 def entries_named(scope: Scope, ref: TableRef, connection: str) -> dict[str, StoredEntry]:
@@ -125,8 +140,9 @@ def entries_named(scope: Scope, ref: TableRef, connection: str) -> dict[str, Sto
     found: list[StoredEntry] = []
     for dataset in datasets_named(scope, ref.parent):
         held = among(entries.c.name, _holders(scope, dataset, ref.table))
-        statement = select_stored().where(datasets.c.id == dataset.id, held, entries.c.state != HIDDEN)
-        found += map(stored_entry, scope.db.execute(statement))
+        found += (
+            one for one in entries_where(scope, datasets.c.id == dataset.id, held) if one.state != HIDDEN
+        )
     found.sort(key=lambda source: source.entry.key)
     # Where two connections cover one project, stay in the reader's own.
     own = [source for source in found if source.connection == connection]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, and_, false, or_, select, true
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, and_, false, or_, select, true
 
 from bqkeep.config.kept_values.rules import ValuePolicy
 from bqkeep.model.refs import DatasetRef, TableRef
@@ -18,20 +18,22 @@ class Scope:
     """An open transaction, and the codes of the connections that are not retired.
 
     `unapplied` has, by code, the settings that could not be applied to the file, as when it is read-only.
+    With `as_of`, lineage is followed as it was then.
     """
 
     db: Connection
     codes: Collection[str]
     unapplied: Mapping[str, ValuePolicy] = field(default_factory=dict)
+    as_of: datetime | None = None
     # What `readers.py` has loaded. A transaction sees one state, so it cannot go stale.
-    readers: dict[DatasetRef, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    readers: dict[DatasetRef | None, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def in_use(self) -> ColumnElement[bool]:
         """A condition on `datasets`."""
         return datasets.c.connection.in_(self.codes)
 
 
-def valid_at(table: Table, moment: datetime) -> ColumnElement[bool]:
+def valid_at(table: FromClause, moment: datetime) -> ColumnElement[bool]:
     return and_(table.c.valid_from <= moment, or_(table.c.valid_to.is_(None), table.c.valid_to > moment))
 
 
