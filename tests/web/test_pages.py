@@ -29,8 +29,12 @@ def test_every_link_leads_somewhere_and_no_page_has_foreign_markup(web):
             for link in re.findall(r'(?:href|src)="([^"#]+)', response.text):
                 assert link.startswith("/") and not link.startswith("//"), link
                 link = html.unescape(link)
-                if link not in seen and "sort=" not in link and not link.startswith("/api/v1/changes?"):
-                    seen.add(link)
+                # One past time of each table stands for them all.
+                kind = re.sub(r"at=[^&]+", "at=", link)
+                is_past_detail = "at=" in link and not link.startswith("/tables/")
+                is_more = "sort=" in link or link.startswith(("/api/v1/changes?", "/api/v1/lineage/"))
+                if not (kind in seen or is_past_detail or is_more):
+                    seen.add(kind)
                     waiting.append(link)
     assert {"/tables/c/analytics/events_*", "/tables/c/shop/coupons", "/api/v1/browse/c/shop"} <= seen
     assert "/tables/c/shop/%C3%A9tude%202%20%E8%A1%A8/gr%C3%B6%C3%9Fe%20%25" in seen
@@ -127,8 +131,7 @@ def test_what_a_tables_page_shows(estate, web):
     rows = estate.keep.show("c/shop/customers").rows
     assert [(export["copied"], export["rows"]) for export in extras["exports"]] == [(1, rows)]
     assert len(extras["history"]) == 3 and extras["history"][-1]["rows"] == rows
-    assert "Latest export" in web.page("/tables/c/shop/customers")
-    assert "Latest export" not in web.page("/tables/c/shop/products")
+    assert web.api("/tables/c/shop/products")["extras"]["exports"] == []
     assert 'href="/tables/c/shop/customers/customer_id#found"' in web.page("/tables/acme-shop.shop.orders")
     assert "Dropped from BigQuery" in web.page("/tables/c/shop/coupons")
     assert "SELECT" in web.page("/tables/c/reporting/customer_value")

@@ -1,17 +1,66 @@
-"""The part of Keep that a table's page needs."""
+"""The part of Keep that a table's page and the lineage page need. Each answers for now, or `at` a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from bqkeep.api.questions import Questions
-from bqkeep.model.results import TableDetails
+from bqkeep.api.questions import Questions, Time
+from bqkeep.model.graphs import Graph
+from bqkeep.model.results import Lineage, TableDetails
+from bqkeep.model.usage import Cost
+from bqkeep.sql.lineage import trace
 
 if TYPE_CHECKING:
     from bqkeep.api.table_extras import TableExtras
+    from bqkeep.store.moments import Moment
+    from bqkeep.store.scope import Scope
+
+_RELATIVES = 40
 
 
 class TablePage(Questions):
-    def table_extras(self, table: TableDetails) -> "TableExtras":
+    def table_extras(self, table: TableDetails, *, at: Time | None = None) -> "TableExtras":
         from bqkeep.api.table_extras import table_extras
 
+        with self._reading(at) as scope:
+            extras = table_extras(scope, table, self.now())
+        if at is not None:
+            return extras
+        findings = [one for one in self.report().findings if table.key in (one.key, *one.also)]  # type: ignore[attr-defined]
+        priced = self.cost(table.key)  # type: ignore[attr-defined]
+        # What is dropped, and had no jobs, is not listed.
+        nothing = Decimal() if table.deleted else None
+        unlisted = Cost(table.key, nothing, nothing if table.usage else None, None)
+        cost = next((one for one in priced.costs if one.key == table.key), unlisted)
+        return replace(extras, findings=findings, cost=cost, cost_notes=priced.notes)
+
+    def table_moment(self, key: str, *, at: Time) -> "tuple[str, Moment] | None":
+        """The entry's own key, and where a time lies in its life. None if it was never cataloged."""
+        from bqkeep.store.entries import find_entry, find_entry_of_field
+        from bqkeep.store.moments import moment_in
+
+        with self._reading(at) as scope:
+            stored = find_entry(scope, key) or find_entry_of_field(scope, key)
+            return (stored.entry.key, moment_in(scope, stored.id)) if stored else None
+
+    def lineage_at(self, key: str, *, at: Time | None, columns: bool = False) -> Lineage:
+        """`lineage`, by the views of that time and the jobs that had run by then."""
+        from bqkeep.store.answers import lineage_of
+
+        with self._reading(at) as scope:
+            return lineage_of(scope, key, trace, columns=columns)
+
+    def lineage_graph(self, key: str, *, at: Time | None = None) -> Graph:
+        """The nearest relatives of an entry or a field, and every edge among them."""
+        from bqkeep.store.answers import table_or_field
+        from bqkeep.store.neighbourhood import neighbourhood
+
+        with self._reading(at) as scope:
+            return neighbourhood(scope, *table_or_field(scope, key), trace, _RELATIVES)
+
+    @contextmanager
+    def _reading(self, at: Time | None) -> Iterator["Scope"]:
         with self._home.reading() as scope:
-            return table_extras(scope, table)
+            yield replace(scope, as_of=self._time(at))

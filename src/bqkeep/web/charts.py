@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 
+from bqkeep.model.rhythms import Load, Rhythm
+
 _ROUND_FACTORS = (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10)
+_UNITS = (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000), ("second", 1000), ("millisecond", 1))
+_DAY = timedelta(days=1)
 _SHORT_SPAN = timedelta(days=2)
 _LONG_SPAN = timedelta(days=300)
 
@@ -35,6 +39,33 @@ class TimeChart:
     steps: Sequence[Step]
     dates: Sequence[str]
     end_y: float
+    start: datetime
+    end: datetime
+
+    def x_of(self, time: datetime) -> float:
+        return share((time - self.start).total_seconds(), (self.end - self.start).total_seconds())
+
+
+@dataclass(frozen=True)
+class LoadBar:
+    """A day's bar, in a slot from `x`. Heights are from the bottom; its usual range is `low` to `high`."""
+
+    load: Load
+    x: float
+    height: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class LoadChart:
+    """Loads by their times, up to the last scan. It has been late from `late_x` on, if that is set."""
+
+    bars: Sequence[LoadBar]
+    slot: float
+    top: int
+    dates: Sequence[str]
+    late_x: float | None
 
 
 def time_chart(sizes: Sequence[Timed], measure: str) -> TimeChart | None:
@@ -46,7 +77,6 @@ def time_chart(sizes: Sequence[Timed], measure: str) -> TimeChart | None:
     top = round_top(max(value for _, value in points))
     xs = [round(100 * (time - start) / span, 2) for time, _ in points]
     ys = [round(100 - 100 * value / top, 2) for _, value in points]
-    style = "%b %d %H:%M" if span < _SHORT_SPAN else "%b %d" if span < _LONG_SPAN else "%b %Y"
     return TimeChart(
         line=f"M0 {ys[0]}" + "".join(f"H{x}V{y}" for x, y in zip(xs[1:], ys[1:], strict=True)),
         top=top,
@@ -54,9 +84,41 @@ def time_chart(sizes: Sequence[Timed], measure: str) -> TimeChart | None:
             Step(x, round(following - x, 2), *point)
             for x, following, point in zip(xs, [*xs[1:], 100], points, strict=True)
         ],
-        dates=[(start + span * share).strftime(style).replace(" 0", " ", 1) for share in (0, 0.5, 1)],
+        dates=_dates(start, span),
         end_y=ys[-1],
+        start=start,
+        end=start + span,
     )
+
+
+def load_chart(rhythm: Rhythm) -> LoadChart | None:
+    """None until two days have brought rows."""
+    loads = rhythm.loads
+    if sum(load.rows > 0 for load in loads) < 2 or rhythm.checked is None:
+        return None
+    start = loads[0].time - _DAY / 2
+    span = max(rhythm.checked, loads[-1].time + _DAY / 2) - start
+    top = round_top(max(max(load.rows, load.most or 0) for load in loads))
+    slot = round(max(100 * _DAY / span, 0.8), 2)
+
+    def x_of(time: datetime) -> float:
+        return share((time - start) / span, 1)
+
+    bars = [
+        LoadBar(
+            load,
+            round(x_of(load.time) - slot / 2, 2),
+            *(share(rows, top) for rows in (load.rows, load.least or load.most, load.most)),
+        )
+        for load in loads
+    ]
+    late = next((sign.since for sign in rhythm.signs if sign.kind == "late"), None)
+    return LoadChart(bars, slot, top, _dates(start, span), x_of(late) if late else None)
+
+
+def _dates(start: datetime, span: timedelta) -> list[str]:
+    style = "%b %d %H:%M" if span < _SHORT_SPAN else "%b %d" if span < _LONG_SPAN else "%b %Y"
+    return [(start + span * part).strftime(style).replace(" 0", " ", 1) for part in (0, 0.5, 1)]
 
 
 def round_top(largest: int) -> int:
@@ -75,4 +137,4 @@ def share(value: float | None, high: float | None, low: float = 0) -> float:
     return round(100 * min(max(part, 0), 1), 2) if math.isfinite(part) else 0
 
 
-FILTERS = (share, time_chart)
+FILTERS = (load_chart, share, time_chart)

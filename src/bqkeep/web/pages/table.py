@@ -6,20 +6,20 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
 from bqkeep.api.table_extras import TableExtras
-from bqkeep.model.changes import KINDS
+from bqkeep.model.errors import NotFoundError
 from bqkeep.model.jsonable import jsonable
-from bqkeep.model.results import DatasetDetails, Lineage, TableDetails, cut
+from bqkeep.model.results import DatasetDetails, TableDetails, cut
 from bqkeep.web import field_tree
+from bqkeep.web.as_of import AsOf, When, from_form
 from bqkeep.web.lineage_graph import lay_out
 from bqkeep.web.parameters import PageNumber
 from bqkeep.web.rendering import browse_url, render
-from bqkeep.web.site import CurrentSite
+from bqkeep.web.site import CurrentSite, Site
 from bqkeep.web.twins import answer
 
 pages, twins = APIRouter(), APIRouter()
 
 _SHARDS_A_PAGE = 15
-_CHANGES_OF_A_TABLE = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,44 +34,51 @@ def table_page(
     request: Request,
     site: CurrentSite,
     key: str,
-    at: str = "",
+    when: When,
     find: str = "",
     page: PageNumber | None = None,
     shards_page: PageNumber = 1,
+    typed: bool = False,
 ) -> Response:
-    details = site.keep.show(key, at=at or None)
+    if typed:
+        return from_form(request, site, when)
+    try:
+        details = site.keep.show(key, at=when.time)
+    except NotFoundError as error:
+        return absence_page(request, site, key, when, error)
     if isinstance(details, DatasetDetails):
         return RedirectResponse(browse_url(details.key), 303)
-    extras = site.keep.table_extras(details)
-    lineage = site.keep.lineage(details.key)
+    extras = site.keep.table_extras(details, at=when.time)
     shards, shards_paging = cut(extras.members, shards_page, _SHARDS_A_PAGE)
-    kinds = [kind for kind in KINDS if kind != "data"]
     return render(
         request,
         "table.html",
         table=details,
-        at=at,
+        at=when.time,
+        then=when,
         extras=extras,
         find=find,
         tree=field_tree.page_of(details.fields, find, page, wanted_key=key),
-        lineage=lineage,
-        graph=lay_out(lineage),
+        drawing=lay_out(extras.lineage),
         shards=shards,
         shards_paging=shards_paging,
-        changes=site.keep.changes(details.key, until=at or None, kinds=kinds, limit=_CHANGES_OF_A_TABLE),
+    )
+
+
+def absence_page(request: Request, site: Site, key: str, when: AsOf, error: NotFoundError) -> Response:
+    """For a time at which a known table or field was not there: the way to the times at which it was."""
+    if when.time is None or (found := site.keep.table_moment(key, at=when.time)) is None:
+        raise error
+    own_key, moment = found
+    return render(
+        request, "table_absent.html", status=404, key=own_key, moment=moment, then=when, problem=error.problem
     )
 
 
 @twins.get("/tables/{key:path}", response_model=Table | DatasetDetails)
-def show(site: CurrentSite, key: str, at: str = "") -> JSONResponse:
-    """As `bqkeep show`. `extras` are always those of today."""
-    details = site.keep.show(key, at=at or None)
+def show(site: CurrentSite, key: str, when: When) -> JSONResponse:
+    """As `bqkeep show`. With `at`, the `extras` too are of that time."""
+    details = site.keep.show(key, at=when.time)
     if isinstance(details, DatasetDetails):
         return answer(details)
-    return answer(jsonable(details) | {"extras": site.keep.table_extras(details)})
-
-
-@twins.get("/lineage/{key:path}", response_model=Lineage)
-def lineage(site: CurrentSite, key: str) -> JSONResponse:
-    """As `bqkeep lineage`."""
-    return answer(site.keep.lineage(key))
+    return answer(jsonable(details) | {"extras": site.keep.table_extras(details, at=when.time)})
