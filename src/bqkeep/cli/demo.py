@@ -48,6 +48,7 @@ def demo(
             from bqkeep.cli.tour import Tour
 
             tour = Tour(folder, resources)
+            resources.callback(_ignore_ctrl_c)
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 tour.run()
                 print_problems(tour.problems)
@@ -102,12 +103,16 @@ def _borrow(given: Path | None, cleanup: ExitStack) -> Path:
     folder = given.absolute() if given else Path(tempfile.mkdtemp(prefix="bqkeep-demo-"))
     found = {folder, *folder.rglob("*")} if given and folder.exists() else set()
     cleanup.callback(_remove_new, folder, found)
+    cleanup.callback(_ignore_ctrl_c)
     return folder
 
 
-def _remove_new(path: Path, found: set[Path]) -> None:
-    # A second Ctrl-C must not leave half of it.
+def _ignore_ctrl_c() -> None:
+    """A second one would leave the sandbox half stopped, or the folder half removed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _remove_new(path: Path, found: set[Path]) -> None:
     if path in found:
         for child in list(path.iterdir()):
             _remove_new(child, found)
