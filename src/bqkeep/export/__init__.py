@@ -4,7 +4,7 @@ Importing this package loads no Google, AWS or Arrow library; `export` loads wha
 """
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from bqkeep.config.connection import Connection
 from bqkeep.config.export_options import ExportOptions
@@ -20,14 +20,16 @@ def export(
     now: Clock = utc_now,
     beside: Sequence[tuple[Connection, ExportOptions]] = (),
     expected: Collection[str] = (),
+    on_each: Callable[[ExportOptions, ExportReport], None] = lambda *_: None,
 ) -> ExportReport:
     """Copy what changed. Bad settings raise SettingsError before anything is copied.
 
     `beside` are exports that run apart from these, and whose choice of columns holds for these too.
-    The `expected` destinations had a copy, so one that has none is refused.
+    The `expected` destinations had a copy, so one that has none is refused. `on_each` is told how each
+    export of `work` went.
     """
     # Arrow reads this once, as it loads. Its default pool keeps hundreds of megabytes that it has freed.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from bqkeep.export.job import run_exports
 
-    return run_exports(work, progress, now, beside, expected)
+    return run_exports(work, progress, now, beside, expected, on_each)

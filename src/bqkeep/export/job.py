@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -70,6 +70,7 @@ def run_exports(
     now: Clock,
     beside: Sequence[tuple[Connection, ExportOptions]],
     expected: Collection[str],
+    on_each: Callable[[ExportOptions, ExportReport], None],
 ) -> ExportReport:
     today = as_utc(now()).date()
     requests = [validate(connection, options, today) for connection, options in work]
@@ -94,6 +95,7 @@ def run_exports(
                 raise
             export.problems.append(error.problem)
         reports.append(export.report())
+        on_each(request.options, reports[-1])
     return combined(reports)
 
 
