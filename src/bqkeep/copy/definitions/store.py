@@ -36,11 +36,17 @@ def dataset_folder(ref: DatasetRef) -> str:
 
 
 class DefinitionStore:
-    """The definitions as of one listing. A definition's name ends in the SHA-256 of its file."""
+    """The definitions as of one listing. A definition's name ends in the SHA-256 of its file.
 
-    def __init__(self, destination: Destination) -> None:
+    With `only`, that one folder is listed.
+    """
+
+    def __init__(self, destination: Destination, only: str | None = None) -> None:
         self._destination = destination
         self._names: dict[str, set[str]] = defaultdict(set)
+        if only:
+            self._list_again(only)
+            return
         for key in destination.listing(DEFINITIONS):
             folder, _, name = key.rpartition("/")
             self._names[folder].add(name.removesuffix(".json"))
