@@ -108,6 +108,7 @@ def test_a_missing_capability_fails_only_once_it_is_configured(shop, home, signe
     result = home.run("check")
     assert result.code == 0
     assert f"--member=serviceAccount:{SCANNER} --role={SESSIONS}" in result.stdout
+    assert result.stdout.splitlines()[-1].startswith("All that is set up works.")
     home.connect(extra=signed + "exports = [{ dataset = sales, to = out }]")
     assert [problem["object"] for problem in home.json("check", code=3)["problems"]] == ["c (export)"]
 

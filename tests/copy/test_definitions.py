@@ -182,7 +182,7 @@ def test_what_is_denied_is_unknown_with_one_note_until_it_is_granted(copy, sandb
             calls, report = calls_of(copy)
             assert [calls[method] for method in ABOUT_ACCESS] == [asked, 3]
             [note] = unknown_notes(report)
-            assert "row policies" in note and "routines" in note and "roles/bigquery.dataOwner" in note
+            assert "row policies" in note and "routines" in note and "custom role" in note
     sandbox.grant("dataOwner")
     copy.served()
     assert (unknown_notes(copy.export()), copy.served()) == ([], {})

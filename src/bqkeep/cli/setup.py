@@ -58,6 +58,8 @@ def check(call: Invocation, connections: options.Connections = None, project: op
         print_problems(report.problems)
     else:
         _print_checks(report)
+        if not report.problems and any(one.ok is False for one in report.checks):
+            say("All that is set up works. A line with `no` matters only if you want that feature.", "bold")
     if report.problems:
         raise typer.Exit(EXIT_PARTIAL if report.can_scan else EXIT_FAILED)
 

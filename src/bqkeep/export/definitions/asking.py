@@ -121,9 +121,9 @@ class Asker:
             return []
         kinds = sorted(self._unread)
         lacking = "; ".join(f"{what} in {some_of(sorted(self._unread[what]))}" for what in kinds)
-        errors = [self._errors[what] for what in kinds]
-        remedies = " ".join(dict.fromkeys(error.remedy for error in errors))
-        return [f"Not read, and so recorded as unknown: {lacking}. {errors[0].reason} {remedies}"]
+        remedies = " ".join(dict.fromkeys(_remedy(what, self._errors[what]) for what in kinds))
+        reason = self._errors[kinds[0]].reason
+        return [f"Not read, and so recorded as unknown: {lacking}. {reason} {remedies}"]
 
     def _read(self, part: str, ref: TableRef) -> Json | list[Json] | Lack:
         if part == RESOURCE:
@@ -141,6 +141,13 @@ class Asker:
             "grantees of row policies", ref.parent, lambda: rest.row_policy_grants(self.session, ref, name)
         )
         return {RESOURCE: stable(policy), GRANTS: known(_sorted(grants))}
+
+
+def _remedy(what: str, error: BqkeepError) -> str:
+    """The one predefined role that shows row policies would also let a nightly account delete the tables."""
+    if what.endswith("row policies") and error.code == "access_denied":
+        return "Grant a custom role with bigquery.rowAccessPolicies.list and .getIamPolicy."
+    return error.remedy
 
 
 def _sorted(bindings: list[Json] | Lack) -> list[Json] | Lack:

@@ -339,7 +339,9 @@ class _Resolver:
 
     def _pass_over(self, family: TableRef, names: Iterable[str]) -> None:
         if shown := sorted(name for name in names if self._accepts(family.parent, name)):
-            self.found.notes.append(f"{family}: passed over as no members: {some_of(shown)}.")
+            self.found.notes.append(
+                f"{family}: passed over, since they are not its shards: {some_of(shown)}."
+            )
 
     def _whole_dataset(self, entry: Entry, dataset: DatasetRef, listing: Listing) -> None:
         self.found.whole[dataset] = listing
@@ -349,7 +351,7 @@ class _Resolver:
             f"{name or 'one with no name'} ({kind})" for name, kind in listing.items() if kind not in known
         ):
             self.found.notes.append(f"{dataset}: passed over, since they are not tables: {some_of(others)}.")
-        if not listing:
+        if not listing and not entry.spans_datasets:
             self.found.notes.append(f"{dataset}: it has no tables.")
 
     def _each(self, entry: Entry, dataset: DatasetRef, listing: Listing, matches: Matcher) -> None:
