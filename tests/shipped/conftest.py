@@ -17,6 +17,16 @@ def _is_ours(item):
     return item.path.is_relative_to(Path(__file__).parent)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "guide: follows a guide; run only by `-m guide`, as in .ci/wheel")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not namespace.INSIDE and config.option.markexpr.strip() != "guide":
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("guide")])
+        items[:] = [item for item in items if not item.get_closest_marker("guide")]
+
+
 def pytest_itemcollected(item):
     if namespace.INSIDE:
         return

@@ -21,7 +21,9 @@ GLUE = f"glue.{REGION}.amazonaws.com"
 S3_IN_OREGON = f"{BUCKET}.s3.us-west-2.amazonaws.com"
 AWS = [S3, SECRETS_MANAGER, GLUE]
 
-KNOWN = [BIGQUERY, STORAGE_READ, *GOOGLE_REST.values(), *MUTUAL, *AWS, S3_IN_OREGON]
+SLACK = "hooks.slack.com"
+
+KNOWN = [BIGQUERY, STORAGE_READ, *GOOGLE_REST.values(), *MUTUAL, *AWS, S3_IN_OREGON, SLACK]
 
 
 def host_of(method):

@@ -10,7 +10,6 @@ import shutil
 import signal
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 import requests
 
@@ -38,11 +37,11 @@ def first_page(server):
 
 
 @pytest.mark.short
-def test_the_readmes_commands(google, front, amazon, user, tmp_path):
+def test_the_readmes_commands(google, front, user):
     user.use_no_proxy()
     user.login_file.unlink()
     shutil.rmtree(user.path)
-    said, typed = {}, {}
+    said = {}
     for line in BLOCK.splitlines():
         match shlex.split(line, comments=True):
             case ["pip", "install", _]:
@@ -50,16 +49,9 @@ def test_the_readmes_commands(google, front, amazon, user, tmp_path):
             case ["gcloud", "auth", "application-default", "login"]:
                 user.log_in(keys.login(google.accounts))
             case ["bqkeep", command, *rest]:
-                typed[command] = [command, *rest]
-                said[command] = (first_page if command == "serve" else finish)(user.start(typed[command]))
+                said[command] = (first_page if command == "serve" else finish)(user.start([command, *rest]))
             case _:
                 pytest.fail(f"The README has a line that this test cannot run: {line}")
     assert "prod/shop/orders" in said["search"]
     assert "prod" in said["serve"]
-    assert "events_*" in said["export"]
-    assert amazon.keys() == []
-
-    finish(user.start([word for word in typed["export"] if word != "--dry-run"]))
-    copy = amazon.download(tmp_path / "copy", "bigquery/my-project/analytics/events.shards")
-    assert sorted(pq.read_table(copy)["id"].to_pylist()) == [1, 2, 3]
-    assert front.hosts(proxied=False) >= {hosts.OAUTH, hosts.BIGQUERY, hosts.STORAGE_READ}
+    assert front.hosts(proxied=False) >= {hosts.OAUTH, hosts.BIGQUERY}

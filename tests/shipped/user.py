@@ -12,7 +12,7 @@ from tests.support.home import SCRIPT, Home
 PROJECT = "my-project"
 PASSWORD = "p@ss:w/rd#%41"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy")
-_TRUST_VARIABLES = ("REQUESTS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "AWS_CA_BUNDLE")
+TRUST_VARIABLES = ("REQUESTS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "AWS_CA_BUNDLE")
 
 
 class User(Home):
@@ -30,7 +30,7 @@ class User(Home):
             "AWS_REGION": REGION,
             "AWS_DEFAULT_REGION": None,
             **dict.fromkeys(["AWS_ENDPOINT_URL", "CLOUDSDK_CONFIG", "XDG_DATA_HOME", "PYTHONPATH"]),
-            **dict.fromkeys(_TRUST_VARIABLES, front.certificate),
+            **dict.fromkeys(TRUST_VARIABLES, front.certificate),
             **dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{front.port}"),
         }
 
