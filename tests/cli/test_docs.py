@@ -71,3 +71,9 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
         targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
         assert [target for target in targets if not (page.parent / target).exists()] == [], page
     assert [page for page in pages if f"docs/{page.name}" not in (ROOT / "README.md").read_text()] == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_an_optional_argument_has_one_pair_of_brackets(name):
+    command = COMMANDS[name]
+    assert "[[" not in command.get_usage(command.context_class(command))

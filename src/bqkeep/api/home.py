@@ -34,9 +34,10 @@ if TYPE_CHECKING:
 class Home:
     """Safe to share between threads. Settings are read afresh each time they are asked for."""
 
-    def __init__(self, path: Path | str | None, clock: Clock) -> None:
+    def __init__(self, path: Path | str | None, clock: Clock, *, read_only: bool = False) -> None:
         self.path = locate_home(path)
         self.clock = clock
+        self._read_only = read_only
         self._chosen = bool(path or os.environ.get("BQKEEP_HOME"))
         self._catalog: Catalog | None = None
         self._opening = threading.Lock()
@@ -77,7 +78,9 @@ class Home:
         from bqkeep.store.catalog import Catalog
 
         with self._opening:
-            if self._catalog is None:
+            if self._catalog is None and self._read_only:
+                self._catalog = Catalog(self.path / "catalog.db", read_only=True)
+            elif self._catalog is None:
                 try:
                     make_private_folder(self.path)
                 except OSError as error:
@@ -100,7 +103,7 @@ class Home:
             raise SettingsError(
                 str(self.path), "bad_home", "There is no such folder.", "Check --home or BQKEEP_HOME."
             )
-        catalog = self._open() if self.has_catalog else Catalog(None)
+        catalog = self._open() if self.has_catalog or self._read_only else Catalog(None)
         unapplied = self._review(catalog)
         with catalog.read() as db:
             yield Scope(db, self._codes_in_use(registrations(db)), unapplied)

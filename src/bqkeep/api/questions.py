@@ -1,6 +1,7 @@
 """The half of Keep that asks the catalog. It calls nothing, and the store loads on first use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ from bqkeep.model.times import Clock, parse_time, utc_now
 from bqkeep.sql.lineage import trace
 
 if TYPE_CHECKING:
+    from bqkeep.store.history import ChangeQuery
     from bqkeep.store.readership import ReadershipCache
 
 Time = str | datetime
@@ -32,8 +34,11 @@ _MOST_GLOBS = 500
 class Questions:
     """An open home, and what can be asked of its catalog."""
 
-    def __init__(self, home: Path | str | None = None, *, clock: Clock = utc_now) -> None:
-        self._home = Home(home, clock)
+    def __init__(
+        self, home: Path | str | None = None, *, clock: Clock = utc_now, read_only: bool = False
+    ) -> None:
+        """One that is `read_only` never writes to the catalog, even to upgrade it."""
+        self._home = Home(home, clock, read_only=read_only)
 
     @property
     def home(self) -> Path:
@@ -152,12 +157,48 @@ class Questions:
         offset: int = 0,
         after: int | None = None,
         exclude: Sequence[str] = (),
+        ids: Collection[int] | None = None,
     ) -> list[Change]:
         """Changes, newest first. A prefix that was never cataloged is an error, lest a typo pass for calm.
 
         With `after`, those recorded after the change of that id, oldest first. `exclude` takes globs.
         """
         from bqkeep.store.answers import changes_of
+
+        query = self._change_query(prefix, since, until, kinds, breaking, after, exclude)
+        with self._home.reading() as scope:
+            return changes_of(scope, replace(query, limit=limit, offset=offset, ids=ids), trace)
+
+    def change_ids(
+        self,
+        prefix: str | None = None,
+        *,
+        since: Time | None = None,
+        until: Time | None = None,
+        kinds: Sequence[str] = (),
+        breaking: bool = False,
+        after: int | None = None,
+        exclude: Sequence[str] = (),
+    ) -> list[int]:
+        """Those of `changes`, in its order and at little cost. `changes(ids=)` then gives any of them."""
+        from bqkeep.store.answers import changes_of
+        from bqkeep.store.history import change_ids
+
+        query = self._change_query(prefix, since, until, kinds, breaking, after, exclude)
+        with self._home.reading() as scope:
+            # With none, it is for `changes_of` to refuse an unknown prefix.
+            return change_ids(scope, query) or [change.id for change in changes_of(scope, query, trace)]
+
+    def _change_query(
+        self,
+        prefix: str | None,
+        since: Time | None,
+        until: Time | None,
+        kinds: Sequence[str],
+        breaking: bool,
+        after: int | None,
+        exclude: Sequence[str],
+    ) -> "ChangeQuery":
         from bqkeep.store.history import ChangeQuery
 
         kinds = [kinds] if isinstance(kinds, str) else kinds
@@ -174,11 +215,10 @@ class Questions:
             reason = f"It takes up to {_MOST_GLOBS} globs, each of under 2,000 printable characters."
             raise SettingsError("--exclude", "bad_arguments", reason, "Use wider globs, such as 'tmp_*'.")
         period = self._time(since), self._time(until)
-        query = ChangeQuery(prefix, *period, kinds, breaking, limit, offset, after, exclude)
+        query = ChangeQuery(prefix, *period, kinds, breaking, after=after, exclude=exclude)
         if query.since and query.until and query.since > query.until:
             raise SettingsError("--since", "bad_time", "It is later than --until.", "Swap them.")
-        with self._home.reading() as scope:
-            return changes_of(scope, query, trace)
+        return query
 
     def scan_gaps(self, prefix: str | None = None, *, until: Time | None = None) -> list[Problem]:
         """Why `changes` may be short: a last scan that failed, or missed something under the prefix."""

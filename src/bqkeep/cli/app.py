@@ -14,6 +14,7 @@ from bqkeep.cli import (
     erase,
     export,
     history,
+    mcp,
     profile,
     publish,
     report,
@@ -81,6 +82,7 @@ for command in (
     restore.restore,
     erase.erase,
     serve.serve,
+    mcp.mcp,
     scan.forget,
 ):
     app.command(cls=_Command)(guarded(with_shared_options(command)))

@@ -30,6 +30,7 @@ from bqkeep.config.locations import check_location, is_s3
 from bqkeep.config.names import emulator_url, proxy_url
 from bqkeep.config.prices import Prices
 from bqkeep.config.schema import CONNECTORS, KEYS, LIMITS, ConnectionKeys
+from bqkeep.config.sealed import is_sealed
 from bqkeep.config.text import Place, is_file_url, local_path, read_text
 from bqkeep.config.unknown_keys import COMMENT, refuse_unknown
 from bqkeep.model.errors import SettingsError
@@ -39,6 +40,7 @@ _FLAG = TypeAdapter(bool)
 _QUOTED_REFERENCE = re.compile(r"\$\{[\w.?-]+\}")
 _SHARD_PATTERN = "inventory.partition.pattern"
 _FOR_CALLS = (("connection", "json_key"), ("fingerprint", "json_key"), ("proxy",), ("report", "notify"))
+_NEVER_ASKED_ABOUT = ("connection", "endpoints", "fingerprint")
 _REMEDY_BY_MISTAKE = {
     "bool_parsing": "Write true or false.",
     "bool_type": "Write true or false.",
@@ -56,14 +58,27 @@ class ConnectionFile:
     """A connection file, read no further than is asked: a disabled one needs none of its secrets.
 
     One that is read `offline`, for a question that calls nothing, has no keys, proxy or URLs to notify.
+    While settings are `sealed` it also lacks whatever else about BigQuery only a secret or a variable tells.
     """
 
     def __init__(self, document: Document, file: Path, home: Path, *, offline: bool = False) -> None:
         self._plain = document
-        self._document = (document.without(*_FOR_CALLS) if offline else document).using(self._outside)
+        self._sealed = is_sealed()
+        kept = document.without(*_FOR_CALLS) if offline or self._sealed else document
+        self._document = kept.using(self._outside)
         self._file = file
         self._home = home
         self._secret: dict[str, Any] | None = None
+        if self._sealed:
+            self._document = self._document.without(*self._unknowable())
+
+    def _unknowable(self) -> Iterator[KeyPath]:
+        for assignment in self._document.assignments:
+            if assignment.path[0] in _NEVER_ASKED_ABOUT:
+                try:
+                    self._document.evaluate(assignment)
+                except SettingsError:
+                    yield assignment.path
 
     def code(self) -> str | None:
         code = self._document.get("code")
@@ -75,7 +90,8 @@ class ConnectionFile:
     def connection(self) -> Connection:
         self._check_connector()
         keys = self._validate()
-        self._check_scope(keys)
+        if not self._sealed:
+            self._check_scope(keys)
         access = self._access(keys)
         return Connection(
             code=keys.code,
@@ -103,6 +119,10 @@ class ConnectionFile:
             return from_home(self._home)(path, place)
         if not self._flag(self._plain, "secret_manager.enabled", default=False):
             return UNSET
+        if self._sealed:
+            reason = f"{'.'.join(path)} is not read here, so none of this file's settings apply."
+            remedy = "Write that value in the file, or run the command itself, which reads secrets."
+            raise place.error(reason, remedy, "secret_not_read")
         if self._secret is None:
             name = self._plain.get("secret_manager", "key")
             if not name or not isinstance(name, str):

@@ -1,6 +1,7 @@
 """Opening the catalog database: its format version, and transactions on it."""
 
 import json
+import shlex
 import shutil
 import tempfile
 import threading
@@ -26,11 +27,13 @@ class Catalog:
     """A catalog at `path`, created or upgraded as needed. With no path it is empty and lives in memory.
 
     One of an older format that this user may not write is read from an upgraded temporary copy.
+    One that is opened `read_only` is never written, nor is anything beside it, so it must be current.
     """
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
         self.path = path
-        self._engine = sqlite.open_engine(path)
+        self._read_only = read_only
+        self._engine = sqlite.open_untouched(path) if path and read_only else sqlite.open_engine(path)
         # Our own threads queue here; SQLite would have them poll.
         self._writing = threading.RLock()
         self._upgraded: _Upgraded | None = None
@@ -38,6 +41,8 @@ class Catalog:
             with self.write() as db:
                 metadata.create_all(db)
                 sqlite.create_search_index(db)
+            return
+        if read_only:
             return
         # SQLite would follow the umask. It gives the files beside a database the database's own mode.
         with suppress(OSError):
@@ -50,13 +55,17 @@ class Catalog:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """One consistent state, whatever a scan commits meanwhile."""
+        if self._read_only and self.path:
+            with self._reading_untouched(self.path) as db:
+                yield db
+            return
         upgraded = self._current_upgraded()
         with self._explained(), (upgraded.catalog if upgraded else self)._engine.begin() as db:
             yield db
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        if self._current_upgraded():
+        if self._read_only or self._current_upgraded():
             code, remedy = sqlite.NOT_WRITABLE
             raise CatalogError(str(self.path), code, "The catalog is read-only.", remedy)
         with (
@@ -69,7 +78,7 @@ class Catalog:
 
     @property
     def writable(self) -> bool:
-        return self.path is not None and not sqlite.is_read_only(self.path)
+        return self.path is not None and not self._read_only and not sqlite.is_read_only(self.path)
 
     def purge(self) -> None:
         """Clear the file of whatever was erased. After a CatalogError that is still due."""
@@ -86,6 +95,22 @@ class Catalog:
     def close(self) -> None:
         self._engine.dispose()
         self._upgraded = None
+
+    @contextmanager
+    def _reading_untouched(self, path: Path) -> Iterator[Connection]:
+        """The format is checked each time, since the file may have been upgraded or replaced."""
+        remedy = "Run `bqkeep scan`, or check --home."
+        empty = CatalogError(str(path), "no_catalog", "No scan has made this catalog yet.", remedy)
+        if not path.exists():
+            raise empty
+        with sqlite.unless_changed(path), self._explained(), self._engine.begin() as db:
+            if (found := self._format(db)) is None:
+                raise empty
+            if found != FORMATS[-1]:
+                reason = f"The catalog has the older format {found}, and is open only for reading."
+                remedy = f"Upgrade it, by running `bqkeep ls --home {shlex.quote(str(path.parent))}` once."
+                raise CatalogError(str(path), "older_format", reason, remedy)
+            yield db
 
     def _make_current(self, path: Path) -> None:
         stamp = sqlite.stamp(path)

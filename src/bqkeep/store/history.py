@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from typing import Any
 
-from sqlalchemy import ColumnElement, false, func, or_, select
+from sqlalchemy import ColumnElement, Select, false, func, or_, select
 
 from bqkeep.model.changes import DATASET_ITSELF, Detail
 from bqkeep.model.errors import SettingsError
@@ -15,7 +16,7 @@ from bqkeep.store.job_authors import Authors
 from bqkeep.store.lineage import downstream
 from bqkeep.store.routine import expected_ids
 from bqkeep.store.scope import Scope, under
-from bqkeep.store.sqlite import fits_glob, last_id
+from bqkeep.store.sqlite import among, fits_glob, last_id
 from bqkeep.store.tables import changes, datasets
 
 
@@ -36,10 +37,10 @@ class ChangeQuery:
     after: int | None = None
     exclude: Collection[str] = ()
     of_datasets: bool = False
+    ids: Collection[int] | None = None
 
 
-def list_changes(scope: Scope, query: ChangeQuery) -> list[Change]:
-    """The changes that match, newest first unless they are asked for `after` an id."""
+def _select_changes(scope: Scope, query: ChangeQuery) -> Select[Any]:
     # As an expression it fits no index, so the newest are read by time instead of all being sorted.
     in_use = scope.in_use() if query.prefix else (datasets.c.connection + "").in_(scope.codes)
     statement = (
@@ -64,12 +65,23 @@ def list_changes(scope: Scope, query: ChangeQuery) -> list[Change]:
         statement = statement.where(changes.c.kind.in_(query.kinds))
     if query.breaking:
         statement = statement.where(changes.c.breaking.is_(True))
+    if query.ids is not None:
+        statement = statement.where(among(changes.c.id, query.ids))
+    return statement
+
+
+def change_ids(scope: Scope, query: ChangeQuery) -> list[int]:
+    return list(scope.db.scalars(_select_changes(scope, query).with_only_columns(changes.c.id)))
+
+
+def list_changes(scope: Scope, query: ChangeQuery) -> list[Change]:
+    """The changes that match, newest first unless they are asked for `after` an id."""
 
     @cache
     def readers(ref: TableRef, key: str) -> tuple[str, ...]:
         return tuple(relative.key for relative in downstream(scope, ref, key, views_only=True))
 
-    rows = scope.db.execute(statement).all()
+    rows = scope.db.execute(_select_changes(scope, query)).all()
     found, authors, expected = [], Authors(scope), expected_ids(scope, rows)
     for row in rows:
         details = tuple(Detail(**detail) for detail in row.details)

@@ -1,6 +1,6 @@
 """Ranked search. Addresses and the index give the likeliest entries, whose fields are ranked here too."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -104,28 +104,31 @@ def _table(stored: StoredEntry) -> SearchResult:
     return SearchResult(key, "table", key, head.type, head.description, deleted=stored.deleted)
 
 
-def _fields(stored: StoredEntry, lost: Iterable[LostField]) -> Iterator[tuple[str, str, SearchResult]]:
-    """Each with its path and its name. A dropped table's fields went with it."""
+def _fields(
+    stored: StoredEntry, lost: Iterable[LostField], is_wanted: Callable[[str, str, str], bool]
+) -> Iterator[tuple[str, str, SearchResult]]:
+    """Each with its path and its name, by which and by its description it is wanted or not."""
     entry = stored.entry
-    older, present = lacking_in(entry.head.schema, entry.older_fields), set()
-    for path, field in walk(entry.all_fields):
-        present.add(path.lower())
-        facts = field.native_type, field.description, path.lower() in older
-        yield (
-            path,
-            field.name,
-            SearchResult(f"{entry.key}/{path}", "field", entry.key, *facts, None, stored.deleted),
-        )
+    older, fields = lacking_in(entry.head.schema, entry.older_fields), dict(walk(entry.all_fields))
+    for path, field in fields.items():
+        if is_wanted(path, field.name, field.description or ""):
+            facts = field.native_type, field.description, path.lower() in older
+            # A dropped table's fields went with it.
+            result = SearchResult(f"{entry.key}/{path}", "field", entry.key, *facts, deleted=stored.deleted)
+            yield path, field.name, result
+    present = {path.lower() for path in fields}
     for one in lost:
-        if one.path.lower() not in present:
+        name = one.path.rpartition(".")[2]
+        if is_wanted(one.path, name, "") and one.path.lower() not in present:
             result = SearchResult(f"{entry.key}/{one.path}", "field", entry.key, one.type, None)
-            yield one.path, one.path.rpartition(".")[2], replace(result, deleted=one.time, change=one.change)
+            yield one.path, name, replace(result, deleted=one.time, change=one.change)
 
 
 def _addressed(address: Addressed, stored: StoredEntry, lost: Iterable[LostField]) -> Iterator[_Hit]:
     results: Iterable[SearchResult] = [_table(stored)]
     if address.path:
-        results = (one for path, _, one in _fields(stored, lost) if path.lower() == address.path.lower())
+        named = _fields(stored, lost, lambda path, _, __: path.lower() == address.path.lower())
+        results = (result for _, _, result in named)
     match, points = (_ADDRESS, 0.0) if address.whole else (_WORDS, _BEGUN)
     for result in results:
         found = replace(result, shard=address.shard, deleted=address.deleted or result.deleted)
@@ -149,12 +152,9 @@ def _worded(
         yield hit(_table(stored), entry.name, points)
     if stored.state == DELETED:
         return
-    for path, name, result in _fields(stored, lost):
-        description = result.description or ""
-        # A field is a hit for its own words; its table and its parents only narrow the search.
-        if mentions(query, name, description) and (
-            points := score(query, name, description, f"{entry.name} {path} {where}")
-        ):
+    # A field is a hit for its own words; its table and its parents only narrow the search.
+    for path, name, result in _fields(stored, lost, lambda _, name, text: mentions(query, name, text)):
+        if points := score(query, name, result.description or "", f"{entry.name} {path} {where}"):
             yield hit(result, name, points)
 
 

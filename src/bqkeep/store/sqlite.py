@@ -3,8 +3,8 @@
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
@@ -40,12 +40,14 @@ SEARCH_COLUMNS = ("whole_name", "name", "place", "about", "field_names", "field_
 # An entry's row has its id. The rows of what it has lost, and of a dataset, have an id past these.
 _SECTION = 2**40
 LOSSES, DATASETS = _SECTION, 2 * _SECTION
+# Their terms begin with a sign, so that seeking them does not merge the long lists of entries' terms.
+_SIGNS = {LOSSES: "\u00a7", DATASETS: "\u00b6"}
 _DATASET_OF_LOSS = "(SELECT dataset_id FROM entries WHERE entries.id = search.rowid - :start)"
 _IN_USE = "datasets.connection IN (SELECT value FROM json_each(:codes))"
 _MATCHES = (
     "FROM search CROSS JOIN entries ON entries.id = search.rowid "
     "CROSS JOIN datasets ON datasets.id = entries.dataset_id "
-    f"WHERE search MATCH :search AND search.rowid < {_SECTION} AND {_IN_USE}"
+    f"WHERE search MATCH :search AND {_IN_USE}"
 )
 _BY_RELEVANCE = "bm25(search, 20, 10, 1, 3, 4, 1)"
 # Among names that match, bm25 would favour narrow tables, and it reads the index twice.
@@ -82,6 +84,43 @@ def open_engine(path: Path | None) -> Engine:
     engine = create_engine("sqlite://", creator=lambda: _connect(path), **pooling)
     event.listen(engine, "begin", _begin)
     return engine
+
+
+def open_untouched(path: Path) -> Engine:
+    """An engine that changes no byte of the database or its log, and makes no file. See `unless_changed`."""
+
+    def connect() -> sqlite3.Connection:
+        options = "immutable=1"
+        if _has_log(path):
+            # A log that was copied without its index cannot be read until SQLite has made one.
+            options = f"mode=ro&readonly_shm={int(Path(f'{path.resolve()}-shm').exists())}"
+        uri = f"{path.resolve().as_uri()}?{options}"
+        return sqlite3.connect(uri, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
+
+    engine = create_engine("sqlite://", creator=connect, poolclass=NullPool)
+    event.listen(engine, "begin", _begin)
+    return engine
+
+
+@contextmanager
+def unless_changed(path: Path) -> Iterator[None]:
+    """Refuses what `open_untouched` read with no lock, if a writer has come and changed the file under it."""
+    had_log, before = _has_log(path), stamp(path)[:1]
+    try:
+        yield
+    finally:
+        # A log that is there keeps a reader safe, and stays for as long as it reads.
+        if not (had_log and _has_log(path)) and stamp(path)[:1] != before:
+            reason = "A job wrote to the catalog while it was being read."
+            raise CatalogError(str(path), "catalog_changed", reason, "Ask again.")
+
+
+def _has_log(path: Path) -> bool:
+    """Whether the log has writes, or a program that may write has it open."""
+    file = path.resolve()
+    with suppress(FileNotFoundError):
+        return Path(f"{file}-wal").stat().st_size > 0 or Path(f"{file}-shm").exists()
+    return False
 
 
 def is_read_only(path: Path) -> bool:
@@ -222,7 +261,13 @@ def index_rows(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
         statement = (
             f"INSERT OR REPLACE INTO search (rowid, {', '.join(SEARCH_COLUMNS)}) VALUES (:id, {values})"
         )
-        db.execute(text(statement), list(rows))
+        db.execute(text(statement), [row if row["id"] < _SECTION else _signed(row) for row in rows])
+
+
+def _signed(row: Mapping[str, Any]) -> dict[str, Any]:
+    sign = _SIGNS[row["id"] - row["id"] % _SECTION]
+    terms = {column: " ".join(sign + term for term in row[column].split()) for column in SEARCH_COLUMNS}
+    return {**row, **terms}
 
 
 def unindex_rows(db: Connection, ids: Sequence[int]) -> None:
@@ -265,11 +310,13 @@ def matching_entries(
         return list(search.found)
     if len(words) > 1:
         search.take(f'field_names : "{"".join(words)}"', _SHORTEST_KEY)
-    search.take_names()
+    by_name = search.take_names()
     search.take(f'field_names : "{" ".join(words)}"')
-    for looser in (search.every_word, search.every_prefix):
-        if search.has_room:
-            search.take(looser)
+    if search.has_room:
+        search.take(search.every_word)
+    # The slowest search of all, and what only it finds ranks below a match in a table's name.
+    if search.has_room and by_name < limit:
+        search.take(search.every_prefix)
     return list(search.found)
 
 
@@ -281,29 +328,17 @@ def matching_others(
     statement = text(
         "SELECT id FROM (SELECT search.rowid - :start AS id, datasets.state FROM search "
         f"CROSS JOIN datasets ON datasets.id = {parent} WHERE search MATCH :search "
-        f"AND search.rowid > :start AND search.rowid < :end AND {_IN_USE} AND datasets.state != 'hidden' "
-        f"ORDER BY search.rowid DESC LIMIT {_MATCHES_RANKED}) "
+        f"AND {_IN_USE} AND datasets.state != 'hidden' ORDER BY search.rowid DESC LIMIT {_MATCHES_RANKED}) "
         "ORDER BY state = 'deleted', id DESC LIMIT :limit"
     )
-    values = {"start": start, "end": start + _SECTION, "codes": json.dumps(list(codes)), "limit": limit}
-    # Prefixes cost the most, and many a catalog has lost nothing.
-    if not has_rows(db, start):
-        return []
-    begun = _every_prefix(words)
+    values, sign = {"start": start, "codes": json.dumps(list(codes)), "limit": limit}, _SIGNS[start]
+    begun = " AND ".join(f'"{sign}{word}"*' for word in words)
     found = db.scalars(statement, values | {"search": begun}).all()
     if len(found) == limit:
-        for closer in (
-            f'whole_name : ("{"".join(words)}" OR "{exact_field}")',
-            f"{{name field_names}} : ({begun})",
-        ):
+        whole = f'whole_name : ("{sign}{"".join(words)}" OR "{sign}{exact_field}")'
+        for closer in (whole, f"{{name field_names}} : ({begun})"):
             found = [*found, *db.scalars(statement, values | {"search": closer})]
     return list(dict.fromkeys(found))
-
-
-def _every_prefix(words: Sequence[str]) -> str:
-    """One letter begins too many words to be worth seeking beside others. The caller judges each match."""
-    telling = [word for word in words if len(word) > 1 or not word.isascii() or word.isdigit()]
-    return " AND ".join(f'"{word}"*' for word in telling or words)
 
 
 @dataclass
@@ -323,7 +358,9 @@ class _Search:
 
     @property
     def every_prefix(self) -> str:
-        return _every_prefix(self.words)
+        """One letter begins too many words to seek beside others. The caller judges each match."""
+        telling = [word for word in self.words if len(word) > 1 or not word.isascii() or word.isdigit()]
+        return " AND ".join(f'"{word}"*' for word in telling or self.words)
 
     def all_if_few(self) -> list[int] | None:
         """Every match, unless there are more than the ranked searches could give between them."""
@@ -354,14 +391,15 @@ class _Search:
             self.found.update(islice(filter(matching.__contains__, favourites), self.limit))
         return matches
 
-    def take_names(self) -> None:
+    def take_names(self) -> int:
         """Whole words are sought apart, or short names would crowd them out.
 
         One word often fills the list by itself; the prefixes of several seldom do.
         """
         whole, begun = f"name : ({self.every_word})", f"name : ({self.every_prefix})"
         if len(self.words) == 1:
-            if self.take(whole, _SHORTEST_NAME) < _MATCHES_RANKED:
-                self.take(begun, _SHORTEST_NAME)
-        elif self.take(begun, _SHORTEST_NAME) >= self.limit:
+            matches = self.take(whole, _SHORTEST_NAME)
+            return self.take(begun, _SHORTEST_NAME) if matches < _MATCHES_RANKED else matches
+        if (matches := self.take(begun, _SHORTEST_NAME)) >= self.limit:
             self.take(whole, _SHORTEST_NAME)
+        return matches
