@@ -4,20 +4,24 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import Literal, NamedTuple, get_args
 
+from bqkeep.api.leads import Lead, leads_of
 from bqkeep.config.text import suggest
-from bqkeep.model.errors import NotFoundError, SettingsError
+from bqkeep.model.errors import NotFoundError, Problem, SettingsError
+from bqkeep.model.findings import KINDS, MorningReport
 from bqkeep.model.inventory import DELETED
-from bqkeep.model.results import Change, Paging, TableSummary
+from bqkeep.model.results import Change, Paging, TableSummary, cut
 from bqkeep.model.runs import Run
 from bqkeep.sql.lineage import trace
 from bqkeep.store import browse, trends
 from bqkeep.store.browse import DatasetListing, Item
 from bqkeep.store.column_breaks import with_breaks
 from bqkeep.store.history import ChangeQuery, list_changes
+from bqkeep.store.job_places import coverages
 from bqkeep.store.runs import last_runs
 from bqkeep.store.scope import Scope
 from bqkeep.store.trends import Size
@@ -91,7 +95,23 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Overview:
+class Findings:
+    """One page of the report. `kinds` counts all its findings, and `learning` its tables that are too new.
+
+    `outdated` is null, or else the time as of which they are, while newer ones are being worked out.
+    """
+
+    findings: Sequence[Lead]
+    paging: Paging
+    kinds: Mapping[str, int]
+    learning: int
+    notes: Sequence[str]
+    problems: Sequence[Problem]
+    outdated: datetime | None
+
+
+@dataclass(frozen=True)
+class Overview(Findings):
     """Totals, the latest `changes` that break readers, and the last `runs` of each job on each connection."""
 
     connections: int
@@ -104,13 +124,15 @@ class Overview:
     stalest: Sequence[ListedTable]
     changes: Sequence[Change]
     runs: Sequence[Run]
+    has_jobs: bool
 
 
-def overview(scope: Scope, datasets: Sequence[DatasetListing]) -> Overview:
+def overview(scope: Scope, datasets: Sequence[DatasetListing], findings: Findings) -> Overview:
     totals = _group_of("", datasets)
     sized = [item for one in datasets for item in one.items if item.bytes]
     written = [item for one in datasets for item in one.items if item.type in _WRITTEN_TYPES]
     return Overview(
+        **vars(findings),
         connections=len(scope.codes),
         datasets=sum(one.state != DELETED for one in datasets),
         tables=totals.tables,
@@ -123,15 +145,25 @@ def overview(scope: Scope, datasets: Sequence[DatasetListing]) -> Overview:
             scope, trace, list_changes(scope, ChangeQuery(breaking=True, limit=_BREAKING_CHANGES))
         ),
         runs=last_runs(scope),
+        has_jobs=any(one.end for code in scope.codes for one in coverages(scope.db, code).values()),
     )
+
+
+def findings_page(scope: Scope, report: MorningReport, kind: str, page: int, limit: int) -> Findings:
+    check_paging(page, limit)
+    if kind and kind not in KINDS:
+        raise SettingsError(kind, "bad_kind", "This is no kind of finding.", f"Use: {', '.join(KINDS)}.")
+    found, paging = cut([one for one in report.findings if kind in ("", one.kind)], page, limit)
+    kinds = dict(Counter(one.kind for one in report.findings))
+    leads = leads_of(scope, found)
+    return Findings(leads, paging, kinds, len(report.learning), report.notes, report.problems, None)
 
 
 def listing(scope: Scope, every: Sequence[DatasetListing], prefix: str, query: TableQuery) -> Listing:
     sort, page, limit = query.sort, query.page, query.limit
     if sort not in (columns := get_args(SortColumn)):
         raise SettingsError(sort, "bad_arguments", "No such column.", f"Sort by: {', '.join(columns)}.")
-    if page < 1 or limit < 1:
-        raise SettingsError("page", "bad_arguments", "Pages and their sizes start at 1.", "Give 1 or more.")
+    check_paging(page, limit)
     if prefix not in scope.codes:
         prefix = next((one.key for one in every if str(one.ref) == prefix), prefix)
     datasets = _under(every, prefix)
@@ -158,6 +190,11 @@ def listing(scope: Scope, every: Sequence[DatasetListing], prefix: str, query: T
         tables=_described(scope, _first(items, sort, page * limit, query.descending)[paging.offset :]),
         paging=paging,
     )
+
+
+def check_paging(page: int, limit: int) -> None:
+    if page < 1 or limit < 1:
+        raise SettingsError("page", "bad_arguments", "Pages and their sizes start at 1.", "Give 1 or more.")
 
 
 def _first(items: Sequence[Item], column: SortColumn, count: int, descending: bool = False) -> list[Item]:

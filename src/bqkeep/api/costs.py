@@ -2,19 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Self
 
+from bqkeep.api.home import Home
 from bqkeep.config.connection import Connection
 from bqkeep.config.coverage_digest import coverage_digest
+from bqkeep.config.home import Loaded, project_connection
 from bqkeep.config.prices import LIST_PRICES, Prices
-from bqkeep.model.errors import Problem
+from bqkeep.model.errors import NotFoundError, Problem, SettingsError
 from bqkeep.model.narration import counted
-from bqkeep.model.times import iso
+from bqkeep.model.times import iso, parse_time
 from bqkeep.model.usage import Cost, CostReport, Coverage, JobPlace
 from bqkeep.store import costs
+from bqkeep.store.connections import registrations
 from bqkeep.store.costs import Bill, Holding, Name, Touched
+from bqkeep.store.entries import is_known, nearest_keys
 from bqkeep.store.job_places import coverages, dataset_places, unread_place
 from bqkeep.store.scope import Scope
 
@@ -36,6 +41,34 @@ class CostQuery:
     unread: datetime | None
     now: datetime
 
+    @classmethod
+    def parse(
+        cls, prefix: str | None, since: str | datetime, by: str, unread: str | datetime | None, now: datetime
+    ) -> Self:
+        query = cls(
+            prefix, parse_time(since, now), by, None if unread is None else parse_time(unread, now), now
+        )
+        if by not in ("table", "user", "tool"):
+            raise SettingsError("--by", "bad_arguments", f"It cannot be {by!r}.", "Use table, user or tool.")
+        if query.unread and by != "table":
+            raise SettingsError("--unread", "bad_arguments", "It lists tables.", "Leave out --by.")
+        for flag, moment in (("--since", query.since), ("--unread", query.unread)):
+            if moment and moment >= now:
+                raise SettingsError(flag, "bad_time", "It is not in the past.", "Give an age, such as 90d.")
+        return query
+
+
+def cost_report(home: Home, query: CostQuery, loaded: Loaded) -> CostReport:
+    with home.reading() as scope:
+        if (prefix := query.prefix) and not is_known(scope, prefix):
+            remedy = "Look for it with `bqkeep search` or `bqkeep ls`."
+            if nearest := nearest_keys(scope, prefix):
+                remedy = f"Did you mean {' or '.join(nearest)}?"
+            raise NotFoundError(prefix, "not_found", "The catalog has nothing under this key.", remedy)
+        fileless = [project_connection(one.code) for one in registrations(scope.db) if one.file is None]
+        report = Pricing(scope, {one.code: one for one in (*fileless, *loaded.connections)}, query).report()
+    return replace(report, problems=(*loaded.problems, *report.problems))
+
 
 @dataclass
 class Pricing:
@@ -50,7 +83,7 @@ class Pricing:
     def report(self) -> CostReport:
         query = self.query
         held = costs.holdings(self.scope, query.prefix)
-        shapes = costs.touched(self.scope)
+        shapes = costs.touched(self.scope, held if self._is_narrow else None)
         known, trusted = self._coverage(held.values())
         compute, last_jobs = self._compute(held, shapes)
         if query.by == "table":
@@ -67,6 +100,11 @@ class Pricing:
             notes=tuple(dict.fromkeys(self._notes)),
             problems=tuple(dict.fromkeys(self._problems)),
         )
+
+    @property
+    def _is_narrow(self) -> bool:
+        """Whether only the jobs on its tables matter. A connection also answers for those on none."""
+        return (self.query.prefix or "").rstrip("/") not in ("", *self.scope.codes)
 
     def _prices(self, code: str) -> Prices:
         return self.connections[code].prices if code in self.connections else LIST_PRICES
@@ -123,13 +161,18 @@ class Pricing:
         """Dollars by key; and for users or tools, when each last read a table."""
         query, hidden = self.query, 0
         prefix = (query.prefix or "").rstrip("/") or None
-        everything = costs.holdings(self.scope, None) if prefix else held
+        if prefix:
+            shared = (name for shape in shapes.values() if shape.charged[1:] for name in shape.charged)
+            sizes = costs.sizes(self.scope, shared)
+        else:
+            sizes = {name: one.bytes for name, one in held.items()}
+        only = list(shapes) if self._is_narrow else None
         totals: dict[str, float] = defaultdict(float)
         last_reads: dict[str, datetime] = {}
         splits: dict[tuple[int, tuple[int, ...]], dict[str, float]] = {}
-        for bill in costs.bills(self.scope, query.since, prefix, by_actor=query.by != "table"):
+        for bill in costs.bills(self.scope, query.since, prefix, only, by_actor=query.by != "table"):
             if (split := splits.get((bill.shape, bill.twins))) is None:
-                shares = _shares(bill, shapes, everything)
+                shares = _shares(bill, shapes, sizes)
                 split = {held[name].key: share for name, share in shares.items() if name in held}
                 if prefix in (None, bill.connection) and not bill.twins:
                     split[OTHER] = 1 - sum(split.values())
@@ -222,15 +265,15 @@ class Pricing:
         return None
 
 
-def _shares(bill: Bill, shapes: dict[int, Touched], held: dict[Name, Holding]) -> dict[Name, float]:
+def _shares(bill: Bill, shapes: dict[int, Touched], sizes: Mapping[Name, int | None]) -> dict[Name, float]:
     """Each table's share of a job, by size where all sizes are known; less those that a twin has charged."""
     shape = shapes[bill.shape]
     parts = len(shape.charged) + shape.unnamed
     if bill.twins:
         taken = {name for twin in bill.twins for name in shapes[twin].charged}
         return {name: 1 / parts for name in shape.charged if name not in taken}
-    sizes = [(held[name].bytes or 0) if name in held else 0 for name in shape.charged]
-    weights = sizes if all(sizes) else [1] * len(sizes)
+    known = [sizes.get(name) or 0 for name in shape.charged]
+    weights = known if all(known) else [1] * len(known)
     scale = len(weights) / parts / sum(weights) if weights else 0
     return {name: weight * scale for name, weight in zip(shape.charged, weights, strict=True)}
 

@@ -1,12 +1,13 @@
 """The facts that costs are made of: what each table stores, and what each shape's jobs were billed."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import case, func, null, select
+from sqlalchemy import bindparam, case, func, null, select
 
 from bqkeep.model.inventory import HIDDEN, OK
 from bqkeep.model.tables import SIZELESS_TYPES
@@ -14,6 +15,7 @@ from bqkeep.store.entries import KEY, LATEST
 from bqkeep.store.figures import LONG_TERM_BYTES
 from bqkeep.store.job_flows import LAST_RUN
 from bqkeep.store.scope import Scope, under
+from bqkeep.store.sqlite import among, among_bound
 from bqkeep.store.tables import (
     actors,
     dataset_versions,
@@ -113,28 +115,61 @@ def holdings(scope: Scope, prefix: str | None) -> dict[Name, Holding]:
     return found
 
 
-def touched(scope: Scope) -> dict[int, Touched]:
-    """By each shape's id."""
-    in_use = job_places.c.connection.in_(scope.codes)
-    found: dict[int, Touched] = defaultdict(Touched)
-    for shape_id, unnamed, last in scope.db.execute(
-        select(shapes.c.id, shapes.c.unnamed, LAST_RUN).join(job_places).where(in_use)
-    ):
-        found[shape_id] = Touched(unnamed, last=last)
+def sizes(scope: Scope, names: Iterable[Name]) -> dict[Name, int | None]:
+    """The bytes of those that are cataloged, as `holdings` has them."""
+    statement = (
+        select(entries.c.name, versions.c.bytes)
+        .select_from(LATEST)
+        .where(scope.in_use(), entries.c.state != HIDDEN, among_bound(entries.c.name, "names"))
+        .where(datasets.c.project == bindparam("project"), datasets.c.name == bindparam("dataset"))
+        .order_by(datasets.c.connection.desc())
+    )
+    return {
+        (one["project"], one["dataset"], name): size
+        for one in _by_dataset(names)
+        for name, size in scope.db.execute(statement, one)
+    }
+
+
+def _by_dataset(names: Iterable[Name]) -> Iterator[dict[str, str]]:
+    """As the parameters of one statement for each."""
+    groups: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for project, dataset, name in names:
+        groups[project, dataset].add(name)
+    for (project, dataset), group in groups.items():
+        yield {"project": project, "dataset": dataset, "names": json.dumps(list(group))}
+
+
+def touched(scope: Scope, names: Iterable[Name] | None) -> dict[int, Touched]:
+    """By each shape's id: all, or those that touch any of `names`."""
     links = shape_tables.c
-    for shape_id, project, dataset, name, read, charged in scope.db.execute(
-        select(links.shape_id, links.project, links.dataset, links.name, links.read, links.charged)
-    ):
+    own = select(shapes.c.id, shapes.c.unnamed, LAST_RUN).join(job_places)
+    linked = select(links.shape_id, links.project, links.dataset, links.name, links.read, links.charged)
+    if names is not None:
+        touching = select(links.shape_id).where(
+            links.project == bindparam("project"),
+            links.dataset == bindparam("dataset"),
+            among_bound(links.name, "names"),
+        )
+        ids = {shape_id for one in _by_dataset(names) for shape_id in scope.db.scalars(touching, one)}
+        own, linked = own.where(among(shapes.c.id, ids)), linked.where(among(links.shape_id, ids))
+    found: dict[int, Touched] = defaultdict(Touched)
+    for shape_id, unnamed, last in scope.db.execute(own.where(job_places.c.connection.in_(scope.codes))):
+        found[shape_id] = Touched(unnamed, last=last)
+    for shape_id, project, dataset, name, read, charged in scope.db.execute(linked):
         if shape_id in found:
             found[shape_id].read += [(project, dataset, name)] * read
             found[shape_id].charged += [(project, dataset, name)] * charged
     return found
 
 
-def bills(scope: Scope, since: datetime, first: str | None, *, by_actor: bool) -> Iterator[Bill]:
-    """The connection `first` comes first, and the others by their codes."""
+def bills(
+    scope: Scope, since: datetime, first: str | None, only: Collection[int] | None, *, by_actor: bool
+) -> Iterator[Bill]:
+    """Of all shapes, or `only` some. The connection `first` comes first, and the others by their codes."""
     db, earlier = scope.db, defaultdict[tuple[str, str], list[int]](list)
     people = {row.id: (row.principal, row.tool) for row in db.execute(select(actors))} if by_actor else {}
+    wanted = select(shapes.c.id) if only is None else select(shapes.c.id).where(among(shapes.c.id, only))
     places = select(job_places).where(job_places.c.connection.in_(scope.codes))
     for place in db.execute(places.order_by(job_places.c.connection != first, job_places.c.connection)).all():
         twins: Any = null()
@@ -155,9 +190,7 @@ def bills(scope: Scope, since: datetime, first: str | None, *, by_actor: bool) -
         )
         statement = (
             select(jobs.c.shape_id, jobs.c.actor_id, twins, *sums, func.max(jobs.c.created))
-            .where(
-                jobs.c.shape_id.in_(select(shapes.c.id).filter_by(place_id=place.id)), jobs.c.created >= since
-            )
+            .where(jobs.c.shape_id.in_(wanted.filter_by(place_id=place.id)), jobs.c.created >= since)
             .group_by(*keys)
         )
         for shape_id, actor_id, others, size, slot_ms, hidden, last in db.execute(statement):

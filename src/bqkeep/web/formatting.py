@@ -112,6 +112,16 @@ def by_day(changes: Sequence[Change]) -> list[tuple[date, list[Change]]]:
     return [(day, list(group)) for day, group in groupby(changes, lambda change: change.time.date())]
 
 
+def tables_among(hurts: Sequence[str]) -> list[str]:
+    """A finding's `hurts` has keys and principals. A federated principal is a URL."""
+    return [one for one in hurts if "/" in one and "://" not in one]
+
+
+def people_among(hurts: Sequence[str]) -> list[str]:
+    tables = set(tables_among(hurts))
+    return [one for one in hurts if one not in tables]
+
+
 def pieces(name: str) -> list[str]:
     """A long name, cut where a line may break."""
     return re.split(r"(?<=[_/.])(?=[^_/.])", name) if len(name) > _SHORT_NAME else [name]
@@ -148,6 +158,7 @@ FILTERS = (
     just_before,
     moment,
     number,
+    people_among,
     percent,
     pieces,
     relative,
@@ -156,6 +167,7 @@ FILTERS = (
     select_long_edits,
     size,
     subject_of,
+    tables_among,
     told,
     type_name,
 )
