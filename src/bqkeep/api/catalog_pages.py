@@ -57,7 +57,9 @@ class CatalogPages(Questions):
             report = Held(MorningReport((), self.now()), self.now())
         with self._home.reading() as scope:
             make = partial(findings_page, scope, report.value, kind, page, limit)
-            found = self._findings.get((kind, page, limit), report.value, make, wait=True).value
+            found = self._findings.get(
+                (kind, page, limit), (report.time, report.value), make, wait=True
+            ).value
             found = replace(found, outdated=report.time) if report.outdated else found
             return overview(scope, self._listings.read(scope), found)
 
@@ -95,6 +97,7 @@ class CatalogPages(Questions):
         """Load what the pages hold in memory, so that the next caller does not wait for it."""
         with self._home.reading() as scope:
             self._listings.read(scope)
+            self._readership.read(scope)
             is_empty = not scope.codes
         # Whoever asks is told what is wrong.
         with suppress(BqkeepError):

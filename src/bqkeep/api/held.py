@@ -64,7 +64,7 @@ class HeldAnswers(Generic[T]):
         One who will not `wait` for a slow answer gets the one before, if there is one, marked as outdated.
         """
         with self._lock:
-            slot = self._slots[question] = self._slots.pop(question, None) or _Slot()
+            slot = self._slots[question] = self._slots.pop(question, _Slot[T]())
             if len(self._slots) > self._most:
                 del self._slots[next(iter(self._slots))]
         if (made := slot.made) and made.stands(state, self._clock()):

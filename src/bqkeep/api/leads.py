@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from bqkeep.model.findings import Finding
 from bqkeep.model.results import Change
 from bqkeep.model.times import MICROSECOND
+from bqkeep.report.writes import WRITES, write_at
 from bqkeep.sql.lineage import trace
 from bqkeep.store.column_breaks import with_breaks
 from bqkeep.store.comebacks import changed_comebacks
@@ -14,9 +15,6 @@ from bqkeep.store.entries import find_entry
 from bqkeep.store.history import ChangeQuery, list_changes
 from bqkeep.store.scope import Scope
 
-_WRITES = ("created", "recreated", "data")
-# A change bears the time at which its dataset was listed, which may be a little before the write.
-_LISTING = timedelta(hours=1)
 _CHANGES_READ = 20
 
 
@@ -58,14 +56,11 @@ def _change(scope: Scope, finding: Finding) -> Change | None:
     if finding.kind == "job_failed" or "/" not in key or find_entry(scope, key) is None:
         return None
     if finding.kind in ("shrank", "surged"):
-        query = ChangeQuery(key, since - _LISTING, kinds=_WRITES, limit=_CHANGES_READ, after=0)
-        writes = list_changes(scope, query)
-        exact = (one for one in writes if one.source_time and one.source_time.replace(microsecond=0) == since)
-        return next(exact, None) or next((one for one in writes if one.time >= since), None)
+        return write_at(scope, key, since)
     if finding.kind == "expiring":
         edits = list_changes(scope, ChangeQuery(key, kinds=["metadata", "created"], limit=_CHANGES_READ))
         return next((one for one in edits if one.kind == "created" or _sets_expiry(one)), None)
-    return next(iter(list_changes(scope, ChangeQuery(key, kinds=_WRITES, limit=1))), None)
+    return next(iter(list_changes(scope, ChangeQuery(key, kinds=WRITES, limit=1))), None)
 
 
 def _sets_expiry(change: Change) -> bool:

@@ -19,6 +19,7 @@ from bqkeep.report.ignoring import is_ignored
 from bqkeep.report.lines import Line, at_sources, in_crowds
 from bqkeep.report.tables import is_learning, is_misdated, is_transient, pulse_lines
 from bqkeep.report.wording import some, span, when
+from bqkeep.report.writes import write_at
 from bqkeep.sql.lineage import trace
 from bqkeep.store.audience import Audiences, grantees_at
 from bqkeep.store.column_breaks import with_breaks
@@ -58,6 +59,10 @@ def findings(
     for line in lines:
         if line.ref and line.kind != "broke":
             line.by = audiences.writer(line.ref)
+            # Whoever deleted the rows is seldom the one who loads them.
+            write = line.by and line.kind in ("shrank", "surged") and write_at(scope, line.key, line.since)
+            if write and write.by:
+                line.by = write.by.principal
             line.hurts = (*audiences.tables(line.key, line.ref), *audiences.readers(line.ref))
     told = {one.key for line in lines for one in (line, *line.folded)}
     tables = [table for part in parts for table in part.tables.values()]
@@ -168,7 +173,11 @@ class _Reading:
         """Those that are set up. A report that could not be sent says so itself."""
         scans_stopped = False
         for job in jobs_of(self._settings) if self._settings else ():
-            runs = recent_runs(self._scope.db, _RUNS_READ, job, self._code) if job != "report" else ()
+            runs = (
+                recent_runs(self._scope.db, _RUNS_READ, job, self._code, one_offs=False)
+                if job != "report"
+                else ()
+            )
             line = upkeep.job_line(self._code, job, runs, self._now, may_pause=scans_stopped)
             if line:
                 scans_stopped |= job == "scan"
@@ -182,7 +191,9 @@ class _Reading:
     def _copies(self) -> Iterator[Line]:
         if not (self._settings and self._settings.exports):
             return
-        pause = upkeep.usual_pause(recent_runs(self._scope.db, _RUNS_READ, "export", self._code))
+        pause = upkeep.usual_pause(
+            recent_runs(self._scope.db, _RUNS_READ, "export", self._code, one_offs=False)
+        )
         sources = {str(table.ref): table for table in self.tables.values()}
         for copy in read_copies(self._scope.db, self._code):
             ref, source = TableRef.parse(copy.name), sources.get(copy.name)

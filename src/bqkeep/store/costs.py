@@ -1,6 +1,5 @@
 """The facts that costs are made of: what each table stores, and what each shape's jobs were billed."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -131,13 +130,13 @@ def sizes(scope: Scope, names: Iterable[Name]) -> dict[Name, int | None]:
     }
 
 
-def _by_dataset(names: Iterable[Name]) -> Iterator[dict[str, str]]:
+def _by_dataset(names: Iterable[Name]) -> Iterator[dict[str, Any]]:
     """As the parameters of one statement for each."""
     groups: dict[tuple[str, str], set[str]] = defaultdict(set)
     for project, dataset, name in names:
         groups[project, dataset].add(name)
     for (project, dataset), group in groups.items():
-        yield {"project": project, "dataset": dataset, "names": json.dumps(list(group))}
+        yield {"project": project, "dataset": dataset, "names": list(group)}
 
 
 def touched(scope: Scope, names: Iterable[Name] | None) -> dict[int, Touched]:

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 from bqkeep.model.changes import Detail
 from bqkeep.model.narration import value_in_words
 
-# A value up to this long reads well as "old → new".
-_SHORT = 80
+# Two values up to this long together read well as "old → new".
+_SHORT = 100
 _CONTEXT_LINES, _CONTEXT_LETTERS = 2, 80
 # difflib takes quadratic time. Past this many items between the first edit and the last, all count as edited.
 _MOST_COMPARED = 1000
@@ -35,11 +35,11 @@ class DiffLine:
 
 
 def select_long_edits(details: Sequence[Detail]) -> list[Detail]:
-    return [
-        detail
-        for detail in details
-        if detail.what == "view_sql" or any("\n" in text or len(text) > _SHORT for text in _texts(detail))
-    ]
+    return [detail for detail in details if detail.what == "view_sql" or _is_long(*_texts(detail))]
+
+
+def _is_long(before: str, after: str) -> bool:
+    return "\n" in before + after or len(before + after) > _SHORT
 
 
 def is_cut(lines: Sequence[DiffLine], most: int, letters: int) -> bool:

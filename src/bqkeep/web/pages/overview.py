@@ -29,7 +29,7 @@ def overview_page(request: Request, site: CurrentSite, query: Annotated[Findings
 
 @twins.get("/overview", response_model=Overview)
 def get_overview(site: CurrentSite, query: Annotated[FindingsQuery, Query()]) -> JSONResponse:
-    """A page of findings, totals, growth, the largest and stalest tables, breaking changes and the last runs."""
+    """Findings, totals, growth, the largest and stalest tables, breaking changes and the last runs."""
     return answer(site.keep.overview(**query.model_dump()))
 
 
