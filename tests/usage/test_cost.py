@@ -57,7 +57,7 @@ def test_each_dollar_is_counted_once_though_connections_overlap(keep, job, sandb
         "(other)": 6.25,
     }
     assert (report.compute, report.storage) == (43.5, Decimal("0.08"))
-    assert any("hides the bytes of 1 jobs" in note for note in report.notes)
+    assert any("hides the bytes of 1 job," in note for note in report.notes)
     assert dollars(keep.cost(by="user"), "compute") == {"ann@example.com": 43.5, "dbt@example.com": 6.25}
     assert dollars(keep.cost("twin/d/t", by="tool"), "compute") == {"dbt": 6.25, "(none)": 6}
     assert [keep.cost(code).compute for code in ("c", "twin")] == [49.75, 49.75]
