@@ -1,25 +1,30 @@
 """The part of Keep that `serve` needs: connections, runs and health, and running a job unattended."""
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, lru_cache
 from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from bqkeep.api.questions import Questions
 from bqkeep.api.runner import Runner
 from bqkeep.config.home import Loaded, connection_files, load_connections
 from bqkeep.config.jobs import JOBS, jobs_of
-from bqkeep.model.errors import BqkeepError, CatalogError, Problem
+from bqkeep.model.errors import BqkeepError, CatalogError, Problem, SettingsError
 from bqkeep.model.incidents import SendReport
 from bqkeep.model.progress import OnProgress, ignore_progress
+from bqkeep.model.results import TableDetails
 from bqkeep.model.runs import DONE, FAILED, PARTIAL, UNLOADED, Run
+from bqkeep.model.sizes import format_bytes
 
 if TYPE_CHECKING:
+    from bqkeep.api.estimates import ProfileEstimate
+    from bqkeep.api.keep import Keep
     from bqkeep.api.metrics import Meter, Metrics
 
 _REMEMBERED_SECONDS = 60
@@ -118,31 +123,80 @@ class Admin(Questions):
 
     def run(self, job: str, code: str | None = None, *, progress: OnProgress = ignore_progress) -> None:
         """Run a job as the files set it up, on one connection or on all. Failures are only recorded."""
-        from bqkeep.store.locks import job_lock
-
-        keep = copy(self)
-        keep._unattended = True
-        method = getattr(keep, job)
-        wanted = signature(method).parameters
-        options = {name: value for name, value in (("progress", progress), ("send", True)) if name in wanted}
-        # Two servers may share a home, and their runs still go one at a time.
-        with job_lock(self._home.catalog(), "run", "a server", wait_seconds=-1):
+        with self._taking_turns() as keep:
+            method = getattr(keep, job)
+            wanted = signature(method).parameters
+            options = {
+                name: value for name, value in (("progress", progress), ("send", True)) if name in wanted
+            }
             loaded = load_connections(self.home)
             statuses = self._statuses(loaded)
             for one in [code] if code else [one.code for one in statuses.values() if job in one.jobs]:
-                is_fileless = one in statuses and statuses[one].file is None
-                try:
-                    method(**({"project": one} if is_fileless else {"codes": [one]}), **options)
-                except CatalogError as error:
-                    self.record_failure(job, error.problem)
-                except BqkeepError:
-                    pass  # The runner has recorded it.
+                with keep._recording_failure(job):
+                    method(**_picking(one, one in statuses and statuses[one].file is None), **options)
             if not code:
                 keep._runner(job).record_unloaded((), loaded)
 
-    def record_failure(self, job: str, problem: Problem) -> None:
+    def profile_estimate(self, key: str, *, full: bool = False) -> "ProfileEstimate":
+        """A dry run of one table's profile, for `run_profile` to follow."""
+        from bqkeep.api.estimates import estimate_of
+
+        table = self._one_table(key)
+        picked = self._picked_for(table.key)
+        dry_run = cast("Keep", self).profile(table.key, dry_run=True, full=full, **picked)
+        return estimate_of(table, full, self._home.connections(**picked).connections[0], dry_run)
+
+    def profilable(self, key: str, max_bytes_billed: int) -> str:
+        """The key of the one table that is meant. Raises if its connection's budget is below this cap."""
+        key = self._one_table(key).key
+        budget = self._home.connections(**self._picked_for(key)).connections[0].profile.max_bytes_billed
+        if max_bytes_billed > budget:
+            reason = f"The cap is above the connection's budget of {format_bytes(budget)}."
+            remedy = "Ask for the estimate again, or raise profile.max_bytes_billed."
+            raise SettingsError(key, "over_budget", reason, remedy)
+        return key
+
+    def run_profile(self, key: str, max_bytes_billed: int, full: bool, progress: OnProgress) -> None:
+        """As `run`, for one table."""
+        with self._taking_turns(one_off=True) as keep, keep._recording_failure("profile"):
+            cast("Keep", keep).profile(
+                key, full=full, max_bytes_billed=max_bytes_billed, progress=progress, **self._picked_for(key)
+            )
+
+    def record_failure(self, job: str, problem: Problem, *, one_off: bool = False) -> None:
         """Record a run that could not record itself, as when its process crashed."""
-        self._runner(job).record_failure(None, [problem])
+        replace(self._runner(job), one_off=one_off).record_failure(None, [problem])
+
+    @contextmanager
+    def _taking_turns(self, *, one_off: bool = False) -> Iterator[Self]:
+        """This home, unattended. Two servers may share it, and their runs still go one at a time."""
+        from bqkeep.store.locks import job_lock
+
+        keep = copy(self)
+        keep._unattended, keep._one_off = True, one_off
+        with job_lock(self._home.catalog(), "run", "a server", wait_seconds=-1):
+            yield keep
+
+    @contextmanager
+    def _recording_failure(self, job: str) -> Iterator[None]:
+        try:
+            yield
+        except CatalogError as error:
+            self.record_failure(job, error.problem, one_off=self._one_off)
+        except BqkeepError:
+            pass  # The runner has recorded it.
+
+    def _one_table(self, key: str) -> TableDetails:
+        """A field's key gives its table, so that no protected column is ever asked for by name."""
+        details = self.show(key)
+        if not isinstance(details, TableDetails):
+            remedy = "Open one of its tables, or run `bqkeep profile` on the dataset."
+            raise SettingsError(key, "bad_arguments", "This is a dataset, and not one table.", remedy)
+        return details
+
+    def _picked_for(self, key: str) -> dict[str, Any]:
+        code = key.partition("/")[0]
+        return _picking(code, any(one.code == code and not one.file for one in self._home.registrations()))
 
     def _send(self, codes: Sequence[str]) -> SendReport:
         """Deliver the incidents that have begun or ended since the last time."""
@@ -184,6 +238,11 @@ class Admin(Questions):
 
     def _set_up(self, loaded: Loaded) -> set[tuple[str, str]]:
         return {(job, one.code) for one in self._statuses(loaded).values() for job in one.jobs}
+
+
+def _picking(code: str, is_fileless: bool) -> dict[str, Any]:
+    """The keywords that make a job run on one connection."""
+    return {"project": code} if is_fileless else {"codes": [code]}
 
 
 def _period() -> float:

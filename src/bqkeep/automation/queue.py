@@ -38,14 +38,23 @@ class RunRequest:
     connection: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class ProfileRequest(RunRequest):
+    """The profile of one table, under a cap."""
+
+    key: str
+    max_bytes_billed: int
+    full: bool
+
+
 @dataclass(frozen=True)
 class Activity:
     """What this server is doing. Runs that the command line started are not part of it."""
 
-    running: RunRequest | None
+    running: RunRequest | ProfileRequest | None
     started: datetime | None
     progress: tuple[Progress, ...]
-    waiting: tuple[RunRequest, ...]
+    waiting: tuple[RunRequest | ProfileRequest, ...]
 
 
 class RunQueue:
@@ -113,7 +122,7 @@ class RunQueue:
         if code and not self._closed:
             remedy = "See the server's standard error, and check that the machine has enough memory."
             problem = Problem(request.job, "run_crashed", f"The run {how}.", remedy)
-            self._keep.record_failure(request.job, problem)
+            self._keep.record_failure(request.job, problem, one_off=isinstance(request, ProfileRequest))
 
     def _follow(self, request: RunRequest) -> int:
         """The exit code of the request's process."""

@@ -8,11 +8,12 @@ from datetime import datetime
 
 from bqkeep.api.keep import Keep
 from bqkeep.automation.cron import Cron, parse_cron
+from bqkeep.automation.duty import Due, Duty
 from bqkeep.automation.queue import RunQueue, RunRequest
 from bqkeep.config.application import Application, load_application
 from bqkeep.config.jobs import AFTER_SCAN, JOBS, SCHEDULE_KEYS
 from bqkeep.config.limits import check_limits
-from bqkeep.model.errors import Problem, SettingsError
+from bqkeep.model.errors import BqkeepError, Problem
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +80,7 @@ def missed(timetable: Timetable, last: Mapping[str, datetime | None], now: datet
 
 
 class Schedule:
-    """Queues each job when it falls due.
+    """Queues each job when it falls due, while it has the home's duty. Otherwise it stands by for that.
 
     Raises SettingsError for a bad timetable. One that goes bad later is only a `problem`.
     """
@@ -88,11 +89,20 @@ class Schedule:
         self.problem: Problem | None = None
         self._keep, self._queue = keep, queue
         self._timetable = read_timetable(load_application(keep.home))
+        self._duty = Duty(keep.home)
+        self._checked = keep.now()
+        self._is_caught_up = self._was_broken = False
         self._closed = threading.Event()
-        now = keep.now()
-        starts = keep.last_starts().items()
-        self._submit({job: min(filter(None, own.values()), default=None) for job, own in starts}, now)
-        threading.Thread(target=self._tick, args=(now,), name="schedule", daemon=True).start()
+        self._tick()
+        if not (self.is_kept or self.problem):
+            log.info("Another server keeps this home's schedule. This one takes over when that stops.")
+        self._thread = threading.Thread(target=self._work, name="schedule", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether by this server."""
+        return self._duty.is_held
 
     def appointments(self) -> list[Appointment]:
         timetable, now = self._timetable, self._keep.now()
@@ -108,25 +118,59 @@ class Schedule:
 
     def close(self) -> None:
         self._closed.set()
+        self._thread.join()
+        self._duty.release()
 
-    def _tick(self, checked: datetime) -> None:
-        """However long the machine slept, a job falls due once. A clock that is set back repeats none."""
+    def _work(self) -> None:
         while not self._closed.wait(_TICK_SECONDS):
-            now = self._keep.now()
-            self._submit(dict.fromkeys(self._timetable, checked), now)
-            checked = max(checked, now)
-            self._reread()
+            self._tick()
 
-    def _submit(self, last: Mapping[str, datetime | None], now: datetime) -> None:
-        self._queue.submit(*map(RunRequest, missed(self._timetable, last, now)))
+    def _tick(self) -> None:
+        problem = None
+        for step in (self._queue_what_is_due, self._reread):
+            try:
+                step()
+            except BqkeepError as error:
+                problem = error.problem
+                if problem != self.problem:
+                    log.error("The schedule stays as it was. %s", error)
+            except Exception:
+                # The thread must outlive it, or no job would run again.
+                log.exception("The schedule could not be kept.")
+        self.problem = problem
 
     def _reread(self) -> None:
+        self._timetable = read_timetable(load_application(self._keep.home))
+
+    def _queue_what_is_due(self) -> None:
+        """However long the machine slept, a job falls due once. A clock that is set back repeats none."""
+        now, checked = self._keep.now(), self._checked
+        self._checked = max(checked, now)
+        if not self._duty.take():
+            return
+        due = missed(self._timetable, dict.fromkeys(self._timetable, checked), now)
         try:
-            self._timetable, self.problem = read_timetable(load_application(self._keep.home)), None
-        except SettingsError as error:
-            if error.problem != self.problem:
-                log.error("The schedule stays as it was. %s", error)
-            self.problem = error.problem
-        except Exception:
-            # The thread must outlive it, or no job would run again.
-            log.exception("The schedule could not be read, and stays as it was.")
+            is_broken = self._keep.is_misconfigured()
+            # On taking over, and again once a file is mended that kept jobs from starting.
+            if not self._is_caught_up or (self._was_broken and not is_broken):
+                due += self._overdue(now)
+            self._is_caught_up, self._was_broken = True, is_broken
+            if due:
+                set_up = self._keep.last_starts()
+                self._duty.note({job: Due(now, tuple(set_up.get(job, ()))) for job in due})
+        finally:
+            self._queue.submit(*(RunRequest(job) for job in SCHEDULE_KEYS if job in due))
+
+    def _overdue(self, now: datetime) -> list[str]:
+        """What fell due with no server running, or was queued by one that stopped before it was done."""
+        starts = self._keep.last_starts()
+        oldest = {job: min(filter(None, own.values()), default=None) for job, own in starts.items()}
+        unfinished = [
+            job
+            for job, due in self._duty.noted().items()
+            if self._timetable.get(job, "off") != "off" and due.is_unmet(starts.get(job, {}))
+        ]
+        running = self._queue.activity().running
+        return [
+            job for job in (*missed(self._timetable, oldest, now), *unfinished) if RunRequest(job) != running
+        ]

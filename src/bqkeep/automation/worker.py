@@ -43,8 +43,11 @@ def main() -> None:
     try:
         message = json.loads(sys.stdin.readline())
         threading.Thread(target=_stop_when_input_closes, daemon=True).start()
-        request = message["request"]
-        Keep(message["home"]).run(request["job"], request["connection"], progress=_Reporter())
+        keep, request = Keep(message["home"]), message["request"]
+        if "key" in request:
+            keep.run_profile(request["key"], request["max_bytes_billed"], request["full"], _Reporter())
+        else:
+            keep.run(request["job"], request["connection"], progress=_Reporter())
     except (KeyboardInterrupt, BrokenPipeError):
         # A normal exit would wait for every thread that is still waiting on a silent server.
         os._exit(_EXIT_INTERRUPTED)

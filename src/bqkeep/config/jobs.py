@@ -15,6 +15,9 @@ class Job:
     """A kind of run. Its folder and its method of Keep have its `name`."""
 
     name: str
+    # What its button says, and what the admin page says it does.
+    action: str
+    about: str
     # Its key under `automation`, and that key's default. With no key, `serve` never runs it.
     setting: str | None = None
     default: str = "off"
@@ -27,13 +30,44 @@ class Job:
 
 
 _JOBS = (
-    Job("scan", "launch-inventory", "0 0 1 * * ?"),
-    Job("usage", "usage", AFTER_SCAN, needs="usage.enabled"),
-    Job("profile", "collect-fingerprint", "0 0 3 ? * SAT", needs="profile.filter", wait_seconds=0),
-    Job("publish", "publish", AFTER_SCAN, needs="publish.table", wait_seconds=120),
-    Job("export", "export", AFTER_SCAN, needs="exports", needs_catalog=False),
+    Job("scan", "Scan", "Records the tables, and what changed", "launch-inventory", "0 0 1 * * ?"),
+    Job(
+        "usage",
+        "Read usage",
+        "Reads who queried what, and at what cost",
+        "usage",
+        AFTER_SCAN,
+        needs="usage.enabled",
+    ),
+    Job(
+        "profile",
+        "Profile",
+        "Computes statistics of columns",
+        "collect-fingerprint",
+        "0 0 3 ? * SAT",
+        needs="profile.filter",
+        wait_seconds=0,
+    ),
+    Job(
+        "publish",
+        "Publish",
+        "Writes the catalog to a BigQuery table",
+        "publish",
+        AFTER_SCAN,
+        needs="publish.table",
+        wait_seconds=120,
+    ),
+    Job(
+        "export",
+        "Export",
+        "Brings the copies up to date",
+        "export",
+        AFTER_SCAN,
+        needs="exports",
+        needs_catalog=False,
+    ),
     # Last, so that it can tell of the others.
-    Job("report", "report", AFTER_SCAN, needs="report.notify"),
+    Job("report", "Send report", "Sends new findings as alerts", "report", AFTER_SCAN, needs="report.notify"),
 )
 JOBS = {job.name: job for job in _JOBS}
 # The key under `automation` of each job that has one.

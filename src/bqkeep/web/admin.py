@@ -17,7 +17,10 @@ _RUNS_A_PAGE = 20
 
 @dataclass(frozen=True)
 class Admin:
-    """The admin page's values. `schedule` is empty under --no-schedule; `problems` are the settings'."""
+    """The admin page's values. `schedule` is empty under --no-schedule; `problems` are the settings'.
+
+    On `standby`, another server keeps the schedule.
+    """
 
     connections: Sequence[ConnectionStatus]
     schedule: Sequence[Appointment]
@@ -25,6 +28,7 @@ class Admin:
     runs: Sequence[Run]
     paging: Paging
     problems: Sequence[Problem]
+    standby: bool
 
 
 def admin(site: Site, page: int) -> Admin:
@@ -40,18 +44,27 @@ def admin(site: Site, page: int) -> Admin:
         runs=runs[:_RUNS_A_PAGE],
         paging=Paging(page, _RUNS_A_PAGE, more=len(runs) > _RUNS_A_PAGE),
         problems=(*problems, *([schedule.problem] if schedule and schedule.problem else [])),
+        standby=bool(schedule and not (schedule.is_kept or schedule.problem)),
     )
 
 
 def start(site: Site, request: RunRequest) -> Activity:
-    """Queues a run, unless it is the one under way."""
+    """Queues a job that is set up."""
     connections, _ = site.keep.connections()
     if not any(request.job in each.jobs and request.connection in (None, each.code) for each in connections):
         which = "This connection is not" if request.connection else "No connection is"
         remedy = f"That takes an enabled connection file with {JOBS[request.job].needs or 'no mistakes'}."
         raise SettingsError(
-            request.connection or request.job, "not_set_up", f"{which} set up to {request.job}.", remedy
+            request.connection or request.job,
+            "not_set_up",
+            f"{which} set up to {JOBS[request.job].action.lower()}.",
+            remedy,
         )
+    return enqueue(site, request)
+
+
+def enqueue(site: Site, request: RunRequest) -> Activity:
+    """Queues a run, unless it is the one under way."""
     if site.queue.activity().running != request:
         site.queue.submit(request)
     return site.queue.activity()

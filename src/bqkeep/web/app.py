@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 
 from bqkeep.model.errors import BqkeepError, NotFoundError, Problem, SettingsError
 from bqkeep.web import pages, twins
-from bqkeep.web.auth import Refusal, redirect_within
+from bqkeep.web.auth import Refusal, StaleForm, Throttled, redirect_within
 from bqkeep.web.probes import probes
 from bqkeep.web.rendering import own_address, render
 from bqkeep.web.site import Site, site_of
@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
-    "Cache-Control": "private, no-cache",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -67,28 +66,49 @@ def create_app(site: Site) -> FastAPI:
 
 
 async def _guard(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
-    auth, path = site_of(request).auth, request.scope["path"]
+    path = request.scope["path"]
     try:
-        auth.check_request(request)
-        if "token" in request.query_params and not _wants_json(request):
-            # Right or wrong, it leaves the address before any page is shown.
-            back = own_address(request, token=None)
-            response = auth.sign_in(request, request.query_params["token"], back) or redirect_within(back)
-        elif path in _OPEN_PATHS or path.startswith("/static/") or auth.may_read(request):
-            response = await call_next(request)
-        elif _wants_json(request):
-            remedy = "Send it as Authorization: Bearer TOKEN. The page /login says where to find it."
-            raise Refusal(401, "request", "token_required", "Reading takes a token.", remedy)
-        else:
-            back = own_address(request) if request.method == "GET" else "/"
-            response = RedirectResponse("/login?" + urlencode({"next": back}), 303)
+        response = _turned_away(request) or await call_next(request)
+    except StaleForm as form:
+        response = render(request, "again.html", status=403, form=form)
     except Exception as error:
         response = _failure(request, error)
     response.headers.update(_HEADERS)
+    # A stored page would come back with the Back button after signing out.
+    response.headers["Cache-Control"] = "private, no-cache" if path.startswith("/static/") else "no-store"
     if "token" in request.query_params:
         response.headers.update({"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"})
     log.debug("%s %s %d", request.method, path, response.status_code)
     return response
+
+
+def _turned_away(request: Request) -> Response | None:
+    """The redirect, if the request is not to reach its route. Raises Refusal."""
+    auth, path = site_of(request).auth, request.scope["path"]
+    is_open = path in _OPEN_PATHS or path.startswith("/static/")
+    auth.check_request(request)
+    try:
+        auth.identify(request)
+    except Throttled:
+        if not (is_open or auth.may_read(request)):
+            raise
+    if "token" in request.query_params and not _wants_json(request):
+        # Right or wrong, it leaves the address before any page is shown.
+        back = own_address(request, token=None)
+        try:
+            return auth.sign_in(request, request.query_params["token"], back) or redirect_within(back)
+        except Throttled:
+            if not auth.may_read(request):
+                raise
+            return redirect_within(back)
+    if is_open or auth.may_read(request):
+        return None
+    if _wants_json(request):
+        remedy = "Send it as Authorization: Bearer TOKEN. The page /login says where to find it."
+        raise Refusal(401, "request", "token_required", "Reading takes a token.", remedy)
+    # A form is posted to its own page, which offers it again after signing in.
+    back = "/" if path == "/logout" else own_address(request)
+    return RedirectResponse("/login?" + urlencode({"next": back}), 303)
 
 
 def _wants_json(request: Request) -> bool:
@@ -101,11 +121,20 @@ def _failure(request: Request, error: Exception) -> Response:
         # The open paths must name nothing, and a problem may name a file or a connection.
         reason, remedy = "The request failed.", "Repeat it with a token to see why."
         problems = [Problem("request", problems[0].code, reason, remedy)]
-    if not _wants_json(request):
-        return render(request, "failure.html", status=status, code=status, problems=problems)
-    response = twins.answer(twins.Failure(problems), status)
+    response: Response
+    if _wants_json(request):
+        response = twins.answer(twins.Failure(problems), status)
+    elif isinstance(error, Throttled):
+        back = "/" if request.scope["path"] == "/login" else own_address(request, token=None)
+        response = render(
+            request, "login.html", status=status, back=back, refusal=f"{error.reason} {error.remedy}"
+        )
+    else:
+        response = render(request, "failure.html", status=status, code=status, problems=problems)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
+    if isinstance(error, Throttled):
+        response.headers["Retry-After"] = str(error.seconds)
     return response
 
 

@@ -3,16 +3,16 @@
 import hmac
 import ipaddress
 import re
-import secrets
-import time
+from collections.abc import Mapping
 
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from bqkeep.model.errors import BqkeepError
+from bqkeep.model.narration import counted
+from bqkeep.web.attempts import Attempts, TooManyAttempts
+from bqkeep.web.sessions import SESSION_SECONDS, Sessions, signature
 from bqkeep.web.tokens import ACCESS_VARIABLE, ADMIN_VARIABLE, Tokens
-
-_SESSION_SECONDS = 14 * 24 * 3600
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::([0-9]{1,5}))?")
 # A browser reads both //host and /\host as another site.
@@ -28,22 +28,47 @@ class Refusal(BqkeepError):
         self.status = status
 
 
+class Throttled(Refusal):
+    """A token that was not looked at, since too many before it were wrong."""
+
+    def __init__(self, seconds: int) -> None:
+        reason, remedy = "Too many wrong tokens were tried.", f"Try again in {counted(seconds, 'second')}."
+        super().__init__(429, "request", "too_many_attempts", reason, remedy)
+        self.seconds = seconds
+
+
+class StaleForm(Exception):
+    """A form of another session, to be offered again with these `fields` and a button that says `action`."""
+
+    def __init__(self, action: str, fields: Mapping[str, object]) -> None:
+        self.action, self.fields = action, fields
+
+
 class Auth:
     """The checks of one server's requests against its tokens."""
 
-    def __init__(self, tokens: Tokens, host: str) -> None:
-        self._tokens = tokens
+    def __init__(self, tokens: Tokens, host: str, sessions: Sessions) -> None:
+        self._tokens = [token for token in (tokens.admin, tokens.access) if token]
+        self._admin = tokens.admin
+        self._sessions, self._attempts = sessions, Attempts()
         self._own_names = {"localhost", host.lower()}
-        self._form_key = secrets.token_hex()
         self.made_its_token = tokens.made
         self.has_access_token = tokens.access is not None
         self.has_admin_token = tokens.admin is not None
 
+    def identify(self, request: Request) -> None:
+        """Notes which tokens the request has, once, so that a wrong one is one attempt. Raises Throttled."""
+        cookie = _cookie(request)
+        held = request.state.tokens = {one for one in self._tokens if self._sessions.is_open(cookie, one)}
+        scheme, _, offered = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and (token := self._token_meant(request, offered)):
+            held.add(token)
+
     def may_read(self, request: Request) -> bool:
-        return self._has_token(request, self._tokens.access) or self.may_run(request)
+        return bool(getattr(request.state, "tokens", ()))
 
     def may_run(self, request: Request) -> bool:
-        return self._has_token(request, self._tokens.admin)
+        return self._admin in getattr(request.state, "tokens", ())
 
     def check_request(self, request: Request) -> None:
         """Refuse, on any path, a foreign host name, a request from another site, or a long body."""
@@ -69,48 +94,62 @@ class Auth:
             )
             raise Refusal(403, "request", "admin_required", "Starting a run takes the admin token.", remedy)
 
+    def check_may_start_by_json(self, request: Request) -> None:
+        self.check_may_run(request)
+        # No other site can make a browser send this type.
+        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise Refusal(
+                415, "request", "bad_request", "The body is not JSON.", "Send it as application/json."
+            )
+
     def form_token(self, request: Request) -> str:
         """The value of a form's hidden field. No other site can read it, and it fits one session only."""
-        return _signature(self._form_key, request.cookies.get(_cookie_name(request), ""))
+        return signature(_cookie(request), "form")
 
-    def check_form(self, request: Request, token: str) -> None:
+    def check_form(self, request: Request, token: str, action: str, **fields: object) -> None:
         if not _same(token, self.form_token(request)):
-            reason = "The form is out of date, or did not come from this server."
-            raise Refusal(403, "request", "bad_form", reason, "Go back, reload the page and try again.")
+            raise StaleForm(action, fields)
 
     def sign_in(self, request: Request, offered: str, back: str) -> Response | None:
-        """A redirect to `back` that sets the session's cookie, if `offered` is a token.
-
-        The cookie does not hold the token, and ends if that changes.
-        """
-        for token in (self._tokens.admin, self._tokens.access):
-            if token and _same(offered.strip(), token):
-                expiry = str(int(time.time()) + _SESSION_SECONDS)
-                response = redirect_within(back)
-                response.set_cookie(
-                    _cookie_name(request),
-                    f"{expiry}.{_signature(token, expiry)}",
-                    _SESSION_SECONDS,
-                    secure=request.scope["scheme"] == "https",
-                    httponly=True,
-                    samesite="lax",
-                )
-                return response
-        return None
+        """A redirect to `back` that begins a session, if `offered` is a token. Raises Throttled."""
+        if not (token := self._token_meant(request, offered)):
+            return None
+        # A session that fits goes on, and so do the forms in its other tabs.
+        if not self._sessions.is_open(cookie := _cookie(request), token):
+            # Or its cookie would outlive the next signing out.
+            self._end_session(request)
+            cookie = self._sessions.begin(token)
+        response = redirect_within(back)
+        response.set_cookie(
+            _cookie_name(request),
+            cookie,
+            SESSION_SECONDS,
+            secure=request.scope["scheme"] == "https",
+            httponly=True,
+            samesite="lax",
+        )
+        return response
 
     def sign_out(self, request: Request) -> Response:
+        self._end_session(request)
         response = redirect_within("/")
         response.delete_cookie(_cookie_name(request))
         return response
 
-    def _has_token(self, request: Request, token: str | None) -> bool:
-        if token is None:
-            return False
-        scheme, _, offered = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and _same(offered.strip(), token):
-            return True
-        expiry, _, signature = request.cookies.get(_cookie_name(request), "").partition(".")
-        return _same(signature, _signature(token, expiry)) and int(expiry) > time.time()
+    def _end_session(self, request: Request) -> None:
+        for token in self._tokens:
+            self._sessions.end(_cookie(request), token)
+
+    def _token_meant(self, request: Request, offered: str) -> str | None:
+        if not (offered := offered.strip()):
+            return None
+        address = request.client.host if request.client else ""
+        try:
+            return self._attempts.make(
+                address, lambda: next((t for t in self._tokens if _same(offered, t)), None)
+            )
+        except TooManyAttempts as error:
+            raise Throttled(error.seconds) from None
 
     def _is_own_name(self, header: str) -> bool:
         match = _HOST.fullmatch(header)
@@ -126,6 +165,10 @@ def redirect_within(address: str) -> Response:
     return RedirectResponse(address if _LOCAL_PATH.fullmatch(address) else "/", 303)
 
 
+def _cookie(request: Request) -> str:
+    return request.cookies.get(_cookie_name(request), "")
+
+
 def _cookie_name(request: Request) -> str:
     """A name for each port. Ports share cookies, so under one name two servers would sign each other out."""
     match = _HOST.fullmatch(request.headers.get("host", "").lower())
@@ -138,10 +181,6 @@ def _is_from_another_site(request: Request, host: str) -> bool:
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
     return origin is not None and origin.lower().partition("://")[2] != host
-
-
-def _signature(key: str, text: str) -> str:
-    return hmac.new(key.encode(), text.encode(errors="replace"), "sha256").hexdigest()
 
 
 def _same(offered: str, secret: str) -> bool:

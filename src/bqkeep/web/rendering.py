@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bqkeep.model.narration import counted
-from bqkeep.web import charts, formatting, profile_figures
+from bqkeep.web import charts, formatting, profile_figures, run_summaries
 from bqkeep.web.site import site_of
 
 
@@ -38,7 +38,15 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_FILTERS = (counted, table_url, browse_url, *charts.FILTERS, *formatting.FILTERS, *profile_figures.FILTERS)
+_FILTERS = (
+    counted,
+    table_url,
+    browse_url,
+    *charts.FILTERS,
+    *formatting.FILTERS,
+    *run_summaries.FILTERS,
+    *profile_figures.FILTERS,
+)
 _templates.filters.update({function.__name__: function for function in _FILTERS})
 
 

@@ -20,6 +20,7 @@ from bqkeep.config.application import load_application
 from bqkeep.model.errors import BqkeepError, SettingsError
 from bqkeep.web.app import create_app
 from bqkeep.web.auth import Auth
+from bqkeep.web.sessions import Sessions
 from bqkeep.web.site import Site
 from bqkeep.web.tokens import ACCESS_VARIABLE, own_tokens, read_tokens
 
@@ -79,7 +80,7 @@ def serving(
         keep.metrics()
         queue = stack.enter_context(closing(RunQueue(keep, after_run=keep.warm)))
         timetable = stack.enter_context(closing(Schedule(keep, queue))) if schedule else None
-        site = Site(keep, Auth(tokens, host), queue, timetable)
+        site = Site(keep, Auth(tokens, host, Sessions(keep.home)), queue, timetable)
         stack.enter_context(_answering(site, listener))
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         yield Address(url, tokens.admin if tokens.made else None)

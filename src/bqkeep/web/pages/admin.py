@@ -8,7 +8,6 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from bqkeep.automation.queue import Activity, JobName, RunRequest
 from bqkeep.config.jobs import JOBS
 from bqkeep.web import admin
-from bqkeep.web.auth import Refusal
 from bqkeep.web.parameters import FormText, PageNumber
 from bqkeep.web.rendering import render
 from bqkeep.web.site import CurrentSite
@@ -30,8 +29,9 @@ def submit_run(
     connection: FormText = "",
     form_token: FormText = "",
 ) -> Response:
-    site.auth.check_form(request, form_token)
     site.auth.check_may_run(request)
+    action = f"{JOBS[job].action} {connection or 'now'}"
+    site.auth.check_form(request, form_token, action, job=job, connection=connection)
     admin.start(site, RunRequest(job, connection or None))
     return RedirectResponse("/admin", 303)
 
@@ -51,8 +51,5 @@ def get_activity(site: CurrentSite) -> JSONResponse:
 @twins.post("/runs", response_model=Activity, status_code=202)
 def start_run(site: CurrentSite, request: Request, run: RunRequest) -> JSONResponse:
     """Start a job, or queue it behind the one that is running."""
-    site.auth.check_may_run(request)
-    # No other site can make a browser send this type.
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-        raise Refusal(415, "request", "bad_request", "The body is not JSON.", "Send it as application/json.")
+    site.auth.check_may_start_by_json(request)
     return answer(admin.start(site, run), 202)
