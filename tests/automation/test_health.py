@@ -61,10 +61,30 @@ def test_a_filter_that_selects_nothing_leaves_a_row_that_says_so(home, keep):
     assert "profile.filter selects no table" in keep.runs(1)[0].problems[0].reason
 
 
-def test_one_configured_export_that_fails_is_not_hidden_by_another(sandbox, home, keep):
+@pytest.mark.parametrize("other", ["shop", "crm"])
+def test_one_configured_export_that_fails_is_not_hidden_by_another(sandbox, home, keep, other):
+    home.connect(extra=SET_UP.replace("to = shop", f"to = {other}"))
     with sandbox.deny("*", on="acme-shop.crm"):
         assert outcome(keep, "export") == ("failed", False)
-    assert keep.runs(1)[0].summary["failed_destinations"] == [str(home.path / "crm")]
+    summary = keep.runs(1)[0].summary
+    assert (summary["copied"], summary["failed_destinations"]) == (1, [str(home.path / "crm")])
+
+
+def test_a_typo_in_an_included_file_counts_until_it_is_mended(home, keep):
+    included = home.path / "common.hocon"
+    home.connect(extra=UNPACED + 'include "../common.hocon"')
+    for text, ok in (("", True), ("filter = 'nonsense", False), ("filter = always", True)):
+        included.write_text(text)
+        assert keep.health().ok == ok
+
+
+def test_a_run_that_could_not_load_unchanged_files_still_counts(home, keep, monkeypatch):
+    """As when a secret manager was down."""
+    home.connect(extra=UNPACED + "name = ${NAME_FOR_THE_TEST}")
+    monkeypatch.setenv("NAME_FOR_THE_TEST", "Shop")
+    assert keep.health().ok
+    monkeypatch.delenv("NAME_FOR_THE_TEST")
+    assert outcome(keep, "scan") == ("failed", False)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from bqkeep.api.questions import Questions
 from bqkeep.api.runner import Runner
-from bqkeep.config.home import Loaded, connection_files, load_connections
+from bqkeep.api.settings_stamp import settings_stamp
+from bqkeep.config.home import Loaded, load_connections
 from bqkeep.config.jobs import JOBS, jobs_of
 from bqkeep.model.errors import BqkeepError, CatalogError, Problem, SettingsError
 from bqkeep.model.incidents import SendReport
@@ -24,6 +25,7 @@ from bqkeep.model.sizes import format_bytes
 
 if TYPE_CHECKING:
     from bqkeep.api.estimates import ProfileEstimate
+    from bqkeep.api.held import HeldSettings
     from bqkeep.api.keep import Keep
     from bqkeep.api.metrics import Meter, Metrics
 
@@ -67,7 +69,7 @@ class Admin(Questions):
 
     def connections(self) -> tuple[list[ConnectionStatus], Sequence[Problem]]:
         """Those in the files or in the catalog, by code, and the mistakes in the files."""
-        loaded = _remembered(self.home, _period())
+        loaded = _load(self.home, False, (self._files_state(), _period()))
         return sorted(self._statuses(loaded).values(), key=lambda one: one.code), loaded.problems
 
     def runs(self, limit: int, *, offset: int = 0) -> list[Run]:
@@ -82,7 +84,7 @@ class Admin(Questions):
 
         loaded = self._loaded()
         with self._home.reading() as scope:
-            latest, regular = last_runs(scope), regular_runs(scope)
+            latest, regular = last_runs(scope), regular_runs(scope, settings=settings_stamp(self.home))
         # What nothing will repeat does not count: a disabled connection, or an export done once by hand.
         set_up = self._set_up(loaded)
         if loaded.problems:
@@ -220,8 +222,18 @@ class Admin(Questions):
 
     def _loaded(self, *, offline: bool = False) -> Loaded:
         """Only what failed is read again as time passes, so a probe seldom waits for a secret manager."""
-        loaded = _remembered(self.home, offline=offline)
-        return _remembered(self.home, _period(), offline=offline) if loaded.problems else loaded
+        loaded = _load(self.home, offline, state := self._files_state())
+        return _load(self.home, offline, (state, _period())) if loaded.problems else loaded
+
+    def _files_state(self) -> Hashable:
+        return settings_stamp(self.home), self._files.state()
+
+    @cached_property
+    def _files(self) -> "HeldSettings":
+        """It knows the files that others include."""
+        from bqkeep.api.held import HeldSettings
+
+        return HeldSettings(self.home, self._home.clock)
 
     def _statuses(self, loaded: Loaded) -> dict[str, ConnectionStatus]:
         """By code: the files' connections, then the others that the catalog has."""
@@ -249,18 +261,7 @@ def _period() -> float:
     return time.monotonic() // _REMEMBERED_SECONDS
 
 
-def _remembered(home: Path, period: float | None = None, *, offline: bool = False) -> Loaded:
-    """The connections, as loaded when a file or `period` last changed. Loading may call a secret manager."""
-    from bqkeep.config.application import FILE_NAME
-
-    files = [file for file in (home / FILE_NAME, *connection_files(home)) if file.exists()]
-    return _load(
-        home,
-        offline,
-        (period, *((file.name, file.stat().st_mtime_ns, file.stat().st_size) for file in files)),
-    )
-
-
 @lru_cache(maxsize=8)
 def _load(home: Path, offline: bool, _: Hashable) -> Loaded:
+    """The connections, as loaded when the last argument changed. Loading may call a secret manager."""
     return load_connections(home, offline=offline)

@@ -45,13 +45,19 @@ def export_work(
         # A destination that was typed just now is meant, whatever is there.
         expected = () if options.to else known_copies(home.path, {normal_url(one.to or "") for _, one in own})
         started = clock()
-        reports.append(done := export(own, progress=progress, now=clock, beside=beside, expected=expected))
+        failed: set[str] = set()
+
+        def judge(item: ExportOptions, its: ExportReport) -> None:
+            if not item.dry_run and came_to_nothing(its.copied + its.unchanged + its.removed, its.problems):
+                failed.add(normal_url(item.to or ""))
+
+        done = export(own, progress=progress, now=clock, beside=beside, expected=expected, on_each=judge)
+        reports.append(done)
         if not (options.to or options.forget or done.dry_run):
             note_copies(home.path, {unit.to for unit in done.units if unit.action in ("copied", "unchanged")})
             record_copies(home, own[0][0].code, done, started)
         urls = sorted({normal_url(item.to or "") for _, item in own if not (item.dry_run or item.forget)})
-        failed = [url for url in urls if _has_failed(done, url)]
-        summary = _summary(done) | {"destinations": urls, "failed_destinations": failed}
+        summary = _summary(done) | {"destinations": urls, "failed_destinations": sorted(failed)}
         return Result(summary, done.problems, failed=done.stopped or bool(failed))
 
     def report(failures: Failures) -> ExportReport:
@@ -94,14 +100,6 @@ def _configured(
         )
         raise SettingsError("--to", "bad_arguments", "There is no destination.", remedy)
     return [(one, item.updated(given)) for one in connections for item in one.exports]
-
-
-def _has_failed(report: ExportReport, url: str) -> bool:
-    """Whether nothing got done at this destination, for a problem that is not another's."""
-    own = [unit for unit in report.units if unit.to == url]
-    others = {unit.table for unit in report.units} - {unit.table for unit in own}
-    problems = [one for one in report.problems if one.object.partition(" ")[0] not in others]
-    return came_to_nothing(sum(unit.action in ("copied", "unchanged", "removed") for unit in own), problems)
 
 
 def _summary(report: ExportReport) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bqkeep.api.home import Home
+from bqkeep.api.settings_stamp import settings_stamp
 from bqkeep.config.connection import Connection
 from bqkeep.config.hocon import read_hocon
 from bqkeep.config.home import Loaded
@@ -70,7 +71,7 @@ class Meter:
     def read(self) -> Metrics:
         with self._lock, self._home.reading() as scope:
             loaded = self._load()
-            stamp = runs.runs_stamp(scope.db), loaded, sorted(scope.codes)
+            stamp = runs.runs_stamp(scope.db), loaded, settings_stamp(self._home.path), sorted(scope.codes)
             if self._held is None or self._held[0] != stamp:
                 self._held = stamp, self._measure(scope, loaded)
             return self._held[1]
@@ -81,7 +82,7 @@ class Meter:
         set_up |= {one.code: _jobs_offline(one) for one in loaded.connections}
         # An export by hand registers no connection.
         scope = Scope(scope.db, [*{*scope.codes, *set_up}])
-        jobs = list(_jobs(scope, set_up))
+        jobs = list(_jobs(scope, set_up, settings_stamp(self._home.path)))
         self._count_bills(scope)
         billed = {(one.job, one.connection): 0 for one in jobs} | self._billed
         return Metrics(jobs, _copies(scope, loaded.connections), billed, len(loaded.problems))
@@ -102,12 +103,15 @@ def _jobs_offline(connection: Connection) -> tuple[str, ...]:
     return (*jobs_of(connection), *(["report"] if notifies else []))
 
 
-def _jobs(scope: Scope, set_up: Mapping[str, Sequence[str]]) -> Iterator[JobMetrics]:
+def _jobs(scope: Scope, set_up: Mapping[str, Sequence[str]], stamp: str) -> Iterator[JobMetrics]:
     def by_place(found: Sequence[Run]) -> dict[tuple[str, str | None], Run]:
         return {(run.job, run.connection): run for run in found}
 
     successes = (DONE, PARTIAL)
-    regular = by_place(runs.regular_runs(scope)), by_place(runs.regular_runs(scope, successes))
+    regular = (
+        by_place(runs.regular_runs(scope, settings=stamp)),
+        by_place(runs.regular_runs(scope, successes)),
+    )
     of_any_kind = by_place(runs.latest_of_each(scope)), by_place(runs.latest_of_each(scope, successes))
     for code in sorted(scope.codes):
         for job in JOBS:

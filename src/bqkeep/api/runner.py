@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bqkeep.api.home import Home
+from bqkeep.api.settings_stamp import settings_stamp
 from bqkeep.config.home import Loaded
 from bqkeep.config.jobs import Job
 from bqkeep.model.errors import BqkeepError, CatalogError, Problem
@@ -82,7 +83,9 @@ class Runner:
         from bqkeep.store.runs import recorded
 
         with recorded(self.home.catalog(), self.job.name, code, self.home.clock, one_off=self.one_off) as run:
-            run.result = Result({UNLOADED: True} if unloaded else {}, problems, failed=True)
+            run.result = Result(
+                {UNLOADED: settings_stamp(self.home.path)} if unloaded else {}, problems, failed=True
+            )
 
     def _perform(self, task: Task) -> None:
         from bqkeep.store.runs import OpenRun, recorded

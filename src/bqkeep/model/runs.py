@@ -9,7 +9,8 @@ from bqkeep.model.errors import BqkeepError, Problem
 
 RUNNING, DONE, PARTIAL, FAILED, INTERRUPTED = "running", "done", "partial", "failed", "interrupted"
 # Keys of a run's summary. A one-off was told what to work on, as by `export --to` or `profile KEY`, so it
-# says nothing of the job as the files set it up. An unloaded run never began, for a mistake in those files.
+# says nothing of the job as the files set it up. An unloaded run never began, since those files did not load;
+# its value is their stamp.
 ONE_OFF, UNLOADED = "one_off", "unloaded"
 
 Report = TypeVar("Report")

@@ -173,9 +173,13 @@ def last_runs(scope: Scope) -> list[Run]:
     ]
 
 
-def regular_runs(scope: Scope, outcomes: Sequence[str] = _ENDED) -> list[Run]:
-    """As `last_runs`, of the jobs as the files set them up, and less those that a mistake there stopped."""
-    found = _regular(scope, _lacks(UNLOADED), outcomes=outcomes)
+def regular_runs(scope: Scope, outcomes: Sequence[str] = _ENDED, *, settings: str = "") -> list[Run]:
+    """As `last_runs`, of the jobs as the files set them up.
+
+    Of the runs that those files stopped, only the ones count that saw them with the stamp `settings`.
+    """
+    seen = func.coalesce(func.json_extract(runs.c.summary, f"$.{UNLOADED}"), settings)
+    found = _regular(scope, seen == settings, outcomes=outcomes)
     newest = {run.job: run for run in reversed(found)}
     return [run for run in found if run.connection or newest[run.job] is run]
 

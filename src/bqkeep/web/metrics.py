@@ -34,7 +34,9 @@ class SiteCollector(Collector):
 
     def _findings(self) -> Metric:
         try:
-            counts = Counter(finding.kind for finding in self.site.keep.report().findings)
+            counts = Counter(
+                finding.kind for finding in self.site.keep.held_report(wait=False).value.findings
+            )
         except NotFoundError:
             # Nothing has been scanned yet, which the scan's own series tell.
             counts = Counter()

@@ -58,8 +58,8 @@ def _export(summary: Summary) -> Iterator[str]:
         yield from _others(
             summary, unchanged="unchanged", removed="removed", deferred="put off", failed="failed"
         )
-        if len(places) > 1:
-            yield from (f"nothing done at {url}" for url in summary["failed_destinations"])
+        if summary["copied"] or summary.get("unchanged") or len(places) > 1:
+            yield from (f"an export to {url} failed" for url in summary.get("failed_destinations", ()))
 
 
 def _report(summary: Summary) -> Iterator[str]:
