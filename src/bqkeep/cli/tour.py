@@ -22,7 +22,7 @@ from bqkeep.sandbox.sql.engine import result_of
 # Nights are counted back from the last, which is 0. The story is of the morning after night 1.
 _FIRST_NIGHT, _VIEW_EDITED, _FIRST_EXPORT, _STORY = 16, 6, 3, 1
 # Hours before each morning.
-_LOADS, _EXPORTS, _PURGE = 3, 2, 1
+_LOADS, _EXPORTS, _PURGE, _RESTORE = 3, 2, 1, -3
 _WIDTH = 100
 _ORDERS = "demo/shop/orders"
 _DASHBOARD = "SELECT SUM(orders) AS orders, SUM(revenue) AS revenue FROM reporting.daily_revenue"
@@ -100,6 +100,7 @@ class Tour:
             "4. Get the data back.",
             "That job was to keep seven years of orders, and kept seven days. The copy has the rest.",
         )
+        self._go_to(_STORY, _RESTORE)
         newest, *_ = self._prompt.run("versions", self._copy, "shop.orders").versions
         say()
         target = self._company.project
