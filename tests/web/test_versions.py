@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import threading
 from datetime import timedelta
+from operator import attrgetter
 from urllib.parse import quote
 
 import pytest
@@ -101,8 +102,7 @@ def test_a_command_copied_by_keyboard_brings_the_old_rows_back(
         assert ids(sandbox, ORDERS) == [0]
 
         page.get_by_role("link", name="Versions and ways to restore").press("Enter")
-        page.get_by_role("combobox").select_option(label="over what is live")
-        page.get_by_role("button", name="Show").press("Enter")
+        page.get_by_role("link", name="Restore in place").press("Enter")
         expect(page.get_by_text(f"These commands replace {ORDERS}")).to_be_visible()
         copy_and_run()
         assert ids(sandbox, ORDERS) == [0, 1, 2, 3, 4]
@@ -325,6 +325,10 @@ def test_a_version_that_lacks_a_shard_has_no_command_for_it(sandbox, keep, expor
     assert newest("events_20240301") == (2, False, False)
     assert newest("events_20240302") == (2, True, True)
     assert "did not get 2024-03-01" in start().page("/versions/c/shop/events_*", wait=60)
+    assert keep.table_versions("c/shop/events_*").copies[0].export_failed
+    keys = ("version", "time", "rows", "bytes", "complete", "held")
+    ours, theirs = versions(keep, "c/shop/events_*"), keep.versions(lake).versions
+    assert list(map(attrgetter(*keys), ours)) == list(map(attrgetter(*keys), theirs))
 
 
 @pytest.mark.slow

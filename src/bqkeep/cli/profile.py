@@ -32,7 +32,7 @@ def profile(
     call: Invocation,
     keys: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[KEY]...", help="Tables, fields or prefixes. By default, profile.filter."),
+        typer.Argument(metavar="KEY", help="Tables, fields or prefixes. By default, profile.filter."),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the SQL and its price, for free.")

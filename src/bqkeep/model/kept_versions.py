@@ -40,12 +40,15 @@ class KeptVersion:
 class VersionsInCopy:
     """A page of versions, newest first. It is `configured` if the connection's `exports` name it.
 
+    `exported` is the time of the table's latest export to it from this home, which may have failed.
     `shards` are the keys of some shards that it holds as tables of their own, of `shard_count` in all.
     """
 
     url: str
     configured: bool
     state: Literal["read", "reading", "failed"]
+    exported: datetime | None = None
+    export_failed: bool = False
     versions: Sequence[KeptVersion] = ()
     paging: Paging | None = None
     shards: Sequence[str] = ()

@@ -59,14 +59,16 @@ def _even_steps(distinct: Sequence[Any]) -> _Steps | None:
 
 
 def _common_steps(distinct: Sequence[Any], scale: Scale) -> _Steps | None:
-    """The longest step that reaches every value, unless it is too short to matter."""
+    """The longest step that reaches every value, unless it is a fraction too small to matter."""
     low, step = _as_written(distinct[0]), Fraction()
     extent = _as_written(distinct[-1]) - low
+    # Times are whole microseconds. Their bins then start on a second, if all the values do.
+    is_whole = isinstance(distinct[0], int)
     for gap in _gaps(distinct):
         step = Fraction(math.gcd(step.numerator, gap.numerator), math.lcm(step.denominator, gap.denominator))
-        if not scale.discrete and extent > step * _MOST_STEPS:
+        if not is_whole and extent > step * _MOST_STEPS:
             return None
-        if scale.discrete and step == 1:
+        if is_whole and step == 1:
             break
     return extent // step + 1, lambda number: scale.nearest(low + step * number)
 

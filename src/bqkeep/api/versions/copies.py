@@ -18,7 +18,7 @@ from bqkeep.model.refs import TableRef
 from bqkeep.model.results import TableDetails
 from bqkeep.store import trends
 from bqkeep.store.connections import registrations
-from bqkeep.store.destinations import destinations_of
+from bqkeep.store.destinations import LatestExport, destinations_of
 from bqkeep.store.entries import find_entry
 from bqkeep.store.scope import Scope
 
@@ -49,7 +49,7 @@ def table_versions(
         recorded = _recorded(scope, sought)
         has_file = any(one.code == code and one.file for one in registrations(scope.db))
     configured, problems = _configured(home, code) if has_file else ([], [])
-    known = {url: recorded.get(url, []) for url in (*configured, *recorded)}
+    known = {url: recorded[url].left if url in recorded else [] for url in (*configured, *recorded)}
     if copy is not None:
         if copy not in known:
             reason = "This home knows of no such copy of the table."
@@ -61,6 +61,10 @@ def table_versions(
 
     def in_copy(url: str) -> VersionsInCopy:
         blank, outcome = VersionsInCopy(url, url in configured, "read"), outcomes.get(url)
+        if export := recorded.get(url):
+            failed = _names_it(export.failed, ref)
+            exported = export.time if failed or _names_it(export.left, ref) else None
+            blank = replace(blank, exported=exported, export_failed=failed)
         if isinstance(outcome, Problem):
             return replace(blank, state="failed", problem=outcome)
         if not isinstance(outcome, Found):
@@ -88,11 +92,17 @@ def table_versions(
     )
 
 
-def _recorded(scope: Scope, sought: Sought) -> dict[str, list[str]]:
+def _recorded(scope: Scope, sought: Sought) -> dict[str, LatestExport]:
     """A run names no view, but saves it with its dataset's tables. It names a shard or its family."""
     ref = sought.ref
     stem = "" if sought.is_view else ref.table.partition("*")[0].rstrip(digits)
     return destinations_of(scope.db, f"{ref.parent}.{stem}", is_prefix=stem != ref.table)
+
+
+def _names_it(tables: Sequence[str], ref: TableRef) -> bool:
+    """Whether one is the table itself, or for a shard its family."""
+    name = str(ref)
+    return any(one == name or (one.endswith("*") and name.removeprefix(one[:-1]).isdigit()) for one in tables)
 
 
 def _configured(home: Home, code: str) -> tuple[list[str], Sequence[Problem]]:
