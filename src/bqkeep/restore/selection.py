@@ -151,6 +151,8 @@ class _Selector:
         except NotFoundError:
             raise
         except BqkeepError as error:
+            if self._was_view(ref):
+                return []
             if error.code == "too_early" and ref not in named:
                 self._too_early.append(ref)
             else:
@@ -183,6 +185,13 @@ class _Selector:
                 absent, self._to.for_object(absent), "TABLE", _problem(absent, "no_version", reason, remedy)
             )
         return found
+
+    def _was_view(self, ref: TableRef) -> bool:
+        """Whether it comes back as the view that it was at that time, and so needs no stored rows."""
+        if not self._at or self._to.table not in (None, ref.table):
+            return False
+        periods = (self._period(one) for one in self._meant.defined if one.ref == ref and not one.is_routine)
+        return any(period and not has_ended(period, self._at) for period in periods)
 
     def _take_rows(self, rows: _Rows, view: Defined | None) -> None:
         """Rows come back as a table, unless the name is a view's."""
