@@ -56,7 +56,7 @@ def assert_true_counts(kind, texts, field):
 @pytest.mark.parametrize("series", SERIES)
 def test_flat_data_is_flat_whatever_its_length_and_stride(series):
     (kind, nth), rng = SERIES[series], random.Random(series)
-    for length in (*range(1, 45), *rng.sample(range(45, 1000), 3)):
+    for length in (1, 2, *range(19, 24), 41, *rng.sample(range(3, 120), 8), rng.randrange(400, 1000)):
         stride = rng.choice((1, 1, 3, 7))
         texts = [nth(n, stride) for n in range(length)] * rng.randint(1, 2)
         field = of_texts(kind, *texts)

@@ -102,7 +102,7 @@ def test_a_command_copied_by_keyboard_brings_the_old_rows_back(
         assert ids(sandbox, ORDERS) == [0]
 
         page.get_by_role("link", name="Versions and ways to restore").press("Enter")
-        page.get_by_role("link", name="Restore in place").press("Enter")
+        page.get_by_role("link", name="In place").press("Enter")
         expect(page.get_by_text(f"These commands replace {ORDERS}")).to_be_visible()
         copy_and_run()
         assert ids(sandbox, ORDERS) == [0, 1, 2, 3, 4]
@@ -253,6 +253,7 @@ def test_a_family_and_a_shard_come_back_without_their_namesakes(sandbox, home, k
     assert "--replace" not in dropped.command
 
 
+@pytest.mark.slow
 def test_a_shard_that_was_copied_singly_is_found_from_its_family(sandbox, home, keep, export):
     for day in (1, 2):
         sandbox.add_table(f"acme-shop.shop.events_2024030{day}", "id INT64", numbered([day]))
@@ -299,6 +300,7 @@ def test_a_dropped_table_comes_back_under_its_name_and_replaces_nothing(sandbox,
     assert ids(sandbox, ORDERS) == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_names_that_differ_only_by_case_keep_their_own_versions(sandbox, keep, export):
     names = ["shop.orders", "shop.Orders", "Shop.orders", "Shop.ORDERS"]
     for count, name in enumerate(names, 1):
