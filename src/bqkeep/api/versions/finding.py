@@ -87,5 +87,6 @@ def _holds(manifest: Manifest, sought: Sought) -> bool:
 
 
 def _periods(copy: Destination, ref: TableRef) -> Sequence[Period]:
-    history = DefinitionStore(copy).read_history(dataset_folder(ref.parent))
+    folder = dataset_folder(ref.parent)
+    history = DefinitionStore(copy, only=folder).read_history(folder)
     return history.objects.get(f"tables/{ref.table}", ()) if history else ()
