@@ -39,10 +39,12 @@ def test_every_spelling_of_an_address(sandbox, keep):
         "c/shop/orders/total": ("c/shop/orders/total", f"{P}.shop.orders.TOTAL", "shop.orders.total"),
         "c/shop/orders/ship.zip": ("c/shop/orders/ship.zip", "shop.orders.ship.zip"),
         "c/shop/orders_old/total": ("orders_old.total",),
+        "c/shop/orders_old/total_net": ("orders_old.total_n", "c/shop/orders_old/ne"),
         "c/shop": ("c/shop", "shop", "SHOP", f"{P}.shop", f"{P}:shop", "tills", "ring till", "retail"),
         "c/shop/events_*": ("c/shop/events_*", f"`{P}.shop.events_*`", "events", "events_202612"),
         "c/shop/events_*/kind": ("c/shop/events_20261224/kind",),
         "c/shop/_": ("_",),
+        "c/shop/shop_orders": ("shoporders", "sho porders"),
     }
     for key, texts in spellings.items():
         assert {text: first(keep, text).key for text in texts} == dict.fromkeys(texts, key)

@@ -41,7 +41,8 @@ def say(text: str = "", style: str | None = None) -> None:
 
 
 def tell(text: str, style: str | None = None) -> None:
-    """A message that is not the result."""
+    """A message that is not the result. It comes after what was said before, even in one file."""
+    sys.stdout.flush()
     _print_line(sys.stderr, text, style)
 
 

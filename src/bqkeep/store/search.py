@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Row, func, select
 
 from bqkeep.model.changes import DATASET_ITSELF
 from bqkeep.model.fields import walk
@@ -12,6 +12,7 @@ from bqkeep.model.inventory import DELETED, HIDDEN
 from bqkeep.model.older_fields import lacking_in
 from bqkeep.model.refs import DatasetRef
 from bqkeep.model.results import SearchResult
+from bqkeep.model.tables import Dataset
 from bqkeep.model.words import mentions, score, words
 from bqkeep.store import documents, sqlite
 from bqkeep.store.addresses import Addressed, addressed_datasets, addressed_entries, bare
@@ -56,47 +57,51 @@ class _Hit:
 
 def search(scope: Scope, text: str, limit: int, readership: Readership) -> list[SearchResult]:
     text, most = bare(text), max(limit, _FEWEST_CANDIDATES)
-    query = words(text)[:_MOST_WORDS]
-    addresses = sorted(
-        addressed_entries(scope, text),
-        key=lambda one: (not one.whole, one.dropped, -readership.reads.get(one.id, 0), len(one.key), one.key),
-    )[:most]
-    named_datasets = addressed_datasets(scope, text)
+    hits = list(_by_address(scope, text, most, readership))
     # Whoever gives the parents too means just that, and their names are the slowest words to search for.
-    is_settled = any(mark in text for mark in "./:") and (
-        named_datasets or any(one.whole for one in addresses)
-    )
-    ids, losses, dataset_ids = _matching(scope, text, () if is_settled else query, most, readership)
-    wanted = sqlite.among(entries.c.id, {*ids, *losses, *(one.id for one in addresses)})
-    stored = {row.id: stored_entry(row) for row in scope.db.execute(select_stored().where(wanted))}
-    lost = lost_fields(scope.db, {*losses, *(one.id for one in addresses if one.path)})
-    hits = [
-        *(hit for one in addresses for hit in _addressed(one, stored[one.id], lost.get(one.id, ()))),
-        *(hit for one in {*ids, *losses} for hit in _worded(text, query, stored[one], lost.get(one, ()))),
-        *_dataset_hits(scope, query, dataset_ids, named_datasets, most),
-    ]
+    is_settled = any(mark in text for mark in "./:") and any(hit.match == _ADDRESS for hit in hits)
+    if not is_settled and (query := words(text)[:_MOST_WORDS]):
+        hits += _by_words(scope, text, query, most, readership)
     best: dict[str, _Hit] = {}
     for hit in sorted(hits, key=lambda hit: hit.rank(readership)):
         best.setdefault(hit.result.key, hit)
     return [_with_removal(scope, hit) for hit in list(best.values())[:limit]]
 
 
-def _matching(
-    scope: Scope, text: str, query: Sequence[str], most: int, readership: Readership
-) -> tuple[list[int], list[int], list[int]]:
-    """The ids of entries, of entries that are dropped or have lost fields, and of datasets."""
-    if not query:
-        return [], [], []
+def _by_address(scope: Scope, text: str, most: int, readership: Readership) -> Iterator[_Hit]:
+    addresses = sorted(
+        addressed_entries(scope, text),
+        key=lambda one: (not one.whole, one.dropped, -readership.reads.get(one.id, 0), len(one.key), one.key),
+    )[:most]
+    stored = _stored(scope, {one.id for one in addresses})
+    lost = lost_fields(scope.db, {one.id for one in addresses if one.path})
+    for one in addresses:
+        yield from _addressed(one, stored[one.id], lost.get(one.id, ()))
+    for row, _, result in _datasets(scope, addressed_datasets(scope, text), most):
+        yield _Hit(result, _ADDRESS, 0, row.id)
 
+
+def _by_words(
+    scope: Scope, text: str, query: Sequence[str], most: int, readership: Readership
+) -> Iterator[_Hit]:
     def favourites(by_name: bool) -> Collection[int]:
         return readership.by_name_length if by_name else readership.reads
 
     asked = query, exact_term(text if text.isprintable() else ""), scope.codes, most
-    return (
-        sqlite.matching_entries(scope.db, *asked, favourites),
-        sqlite.matching_others(scope.db, sqlite.LOSSES, *asked),
-        sqlite.matching_others(scope.db, sqlite.DATASETS, *asked),
-    )
+    losses = sqlite.matching_others(scope.db, sqlite.LOSSES, *asked)
+    lost = lost_fields(scope.db, losses)
+    for stored in _stored(scope, {*sqlite.matching_entries(scope.db, *asked, favourites), *losses}).values():
+        yield from _worded(text, query, stored, lost.get(stored.id, ()))
+    for row, dataset, result in _datasets(scope, sqlite.matching_others(scope.db, sqlite.DATASETS, *asked)):
+        if _is_name(query, row.name):
+            yield _Hit(result, _NAME, 0, row.id)
+        elif points := score(query, row.name, about(dataset), f"{row.project} {row.connection}"):
+            yield _Hit(result, _WORDS, points, row.id)
+
+
+def _stored(scope: Scope, ids: Collection[int]) -> dict[int, StoredEntry]:
+    rows = scope.db.execute(select_stored().where(sqlite.among(entries.c.id, ids))) if ids else ()
+    return {row.id: stored_entry(row) for row in rows}
 
 
 def _table(stored: StoredEntry) -> SearchResult:
@@ -148,7 +153,7 @@ def _worded(
 
     if stored.state == HIDDEN:
         return
-    if points := score(query, entry.name, about(entry.head), where):
+    if (points := score(query, entry.name, about(entry.head), where)) or _is_name(query, entry.name):
         yield hit(_table(stored), entry.name, points)
     if stored.state == DELETED:
         return
@@ -162,29 +167,28 @@ def _is_name(query: Sequence[str], name: str) -> bool:
     return "".join(words(name)) == "".join(query)
 
 
-def _dataset_hits(
-    scope: Scope, query: Sequence[str], ids: Collection[int], named: Collection[int], most: int
-) -> Iterator[_Hit]:
-    if not (ids or named):
+def _datasets(
+    scope: Scope, ids: Collection[int], most: int | None = None
+) -> Iterator[tuple[Row[Any], Dataset, SearchResult]]:
+    if not ids:
         return
     other = dataset_versions.alias()
     latest = select(func.max(other.c.id)).where(other.c.dataset_id == datasets.c.id).scalar_subquery()
-    is_named = sqlite.among(datasets.c.id, named)
     rows = scope.db.execute(
-        select(datasets, is_named.label("named"), *dataset_versions.c["document", "valid_to"])
+        select(datasets, *dataset_versions.c["document", "valid_to"])
         .select_from(datasets.join(dataset_versions, dataset_versions.c.id == latest))
-        .where(sqlite.among(datasets.c.id, {*ids, *named}))
-        .order_by(is_named.desc(), datasets.c.state == DELETED, func.length(datasets.c.key), datasets.c.key)
-        .limit(len(ids) + most)
+        .where(sqlite.among(datasets.c.id, ids))
+        .order_by(datasets.c.state == DELETED, func.length(datasets.c.key), datasets.c.key)
+        .limit(most)
     )
     for row in rows:
         dataset = documents.dataset_from(DatasetRef(row.project, row.name), row.document)
         deleted = row.valid_to if row.state == DELETED else None
-        result = SearchResult(row.key, "dataset", None, "DATASET", dataset.description, deleted=deleted)
-        if row.named or _is_name(query, row.name):
-            yield _Hit(result, _ADDRESS if row.named else _NAME, 0, row.id)
-        elif points := score(query, row.name, about(dataset), f"{row.project} {row.connection}"):
-            yield _Hit(result, _WORDS, points, row.id)
+        yield (
+            row,
+            dataset,
+            SearchResult(row.key, "dataset", None, "DATASET", dataset.description, deleted=deleted),
+        )
 
 
 def _with_removal(scope: Scope, hit: _Hit) -> SearchResult:

@@ -300,23 +300,28 @@ def matching_entries(
     search. `favourites` gives ids, best first, and is told whether names are being matched.
     """
     search = _Search(db, words, json.dumps(list(codes)), limit, favourites)
-    # Several words usually match few entries, and then none need be ranked to choose among them.
-    if len(words) > 1 and (few := search.all_if_few()) is not None:
-        return few
     search.take(f'whole_name : "{"".join(words)}"', _SHORTEST_NAME)
     search.take(f'whole_name : "{exact_field}"', _SHORTEST_KEY)
     # Nothing outranks a whole name.
     if len(search.found) >= limit:
         return list(search.found)
     if len(words) > 1:
+        # Several words usually match few entries, and then none need be ranked to choose among them.
+        if (few := search.all_if_few()) is not None:
+            return list(search.found.union(few))
         search.take(f'field_names : "{"".join(words)}"', _SHORTEST_KEY)
-    by_name = search.take_names()
-    search.take(f'field_names : "{" ".join(words)}"')
-    if search.has_room:
-        search.take(search.every_word)
-    # The slowest search of all, and what only it finds ranks below a match in a table's name.
-    if search.has_room and by_name < limit:
-        search.take(search.every_prefix)
+    whole = search.take(f"name : ({search.every_word})", _SHORTEST_NAME)
+    # Of several words, one may only begin a word of a name that is the better match for being short.
+    begun = (
+        search.take(f"name : ({search.every_prefix})", _SHORTEST_NAME) if whole < limit or words[1:] else 0
+    )
+    # The rest is slow to find, and ranks below whole words in a table's name.
+    if whole < limit:
+        search.take(f'field_names : "{" ".join(words)}"')
+        if search.has_room:
+            search.take(search.every_word)
+        if search.has_room and begun < limit:
+            search.take(search.every_prefix)
     return list(search.found)
 
 
@@ -376,30 +381,20 @@ class _Search:
     def take(self, search: str, rank: str = _BY_RELEVANCE) -> int:
         """Adds the best matches to those found, and returns how many were ranked."""
         statement = text(
-            "SELECT id, count(*) OVER () AS matches FROM ("
-            f"SELECT search.rowid AS id, {rank} AS rank {_MATCHES} LIMIT {_MATCHES_RANKED}"
-            ") ORDER BY rank LIMIT :limit"
+            f"SELECT id FROM (SELECT search.rowid AS id, {rank} AS rank {_MATCHES} LIMIT {_MATCHES_RANKED}) "
+            "ORDER BY rank"
         )
-        rows = self.db.execute(statement, {"search": search, "codes": self.codes, "limit": self.limit}).all()
-        self.found.update(row.id for row in rows)
-        matches: int = rows[0].matches if rows else 0
-        self.has_room &= matches < _MATCHES_RANKED
-        if matches > self.limit and (favourites := self.favourites(rank == _SHORTEST_NAME)):
-            # Bare ids are cheap enough to read them all.
-            everything = text("SELECT json_group_array(rowid) FROM search WHERE search MATCH :search")
-            matching = set(json.loads(self.db.scalar(everything, {"search": search})))
+        ids = self.db.scalars(statement, {"search": search, "codes": self.codes}).all()
+        self.found.update(ids[: self.limit])
+        self.has_room &= len(ids) < _MATCHES_RANKED
+        if len(ids) > min(self.limit, _MATCHES_RANKED - 1) and (
+            favourites := self.favourites(rank == _SHORTEST_NAME)
+        ):
+            matching = set(ids if len(ids) < _MATCHES_RANKED else self._every_match(search))
             self.found.update(islice(filter(matching.__contains__, favourites), self.limit))
-        return matches
+        return len(ids)
 
-    def take_names(self) -> int:
-        """Whole words are sought apart, or short names would crowd them out.
-
-        One word often fills the list by itself; the prefixes of several seldom do.
-        """
-        whole, begun = f"name : ({self.every_word})", f"name : ({self.every_prefix})"
-        if len(self.words) == 1:
-            matches = self.take(whole, _SHORTEST_NAME)
-            return self.take(begun, _SHORTEST_NAME) if matches < _MATCHES_RANKED else matches
-        if (matches := self.take(begun, _SHORTEST_NAME)) >= self.limit:
-            self.take(whole, _SHORTEST_NAME)
-        return matches
+    def _every_match(self, search: str) -> list[int]:
+        """Bare ids are cheap enough to read them all."""
+        statement = text("SELECT json_group_array(rowid) FROM search WHERE search MATCH :search")
+        return list(json.loads(self.db.scalar(statement, {"search": search})))
