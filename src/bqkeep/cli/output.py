@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any, TextIO
 
 import typer
@@ -46,7 +47,7 @@ def tell(text: str, style: str | None = None) -> None:
     _print_line(sys.stderr, text, style)
 
 
-def _print_line(stream: TextIO, text: str, style: str | None) -> None:
+def _print_line(stream: TextIO, text: str, style: str | None = None) -> None:
     line = safe(text)
     if style and stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
         line = typer.style(line, **_STYLES[style])
@@ -96,11 +97,13 @@ def print_json(value: object) -> None:
 
 
 def print_problems(problems: Sequence[Problem]) -> None:
+    """It flushes nothing, since a failure of standard output may be the problem."""
+    report = partial(_print_line, sys.stderr)
     for problem in problems[:_PROBLEMS_SHOWN]:
-        tell(f"{problem.object}: {problem.reason}", "red")
-        tell(f"  {problem.remedy}")
+        report(f"{problem.object}: {problem.reason}", "red")
+        report(f"  {problem.remedy}")
     if len(problems) > _PROBLEMS_SHOWN:
-        tell(f"... and {counted(len(problems) - _PROBLEMS_SHOWN, 'more problem')}; --json lists them all.")
+        report(f"... and {counted(len(problems) - _PROBLEMS_SHOWN, 'more problem')}; --json lists them all.")
 
 
 @contextmanager
