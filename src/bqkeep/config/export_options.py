@@ -147,7 +147,7 @@ class ExportOptions:
 
     names: Annotated[
         tuple[str, ...],
-        Option("[NAME]...", _table, "dataset.table, dataset.stem_* for shards, a glob, or a key.", True),
+        Option("NAME", _table, "dataset.table, dataset.stem_* for shards, a glob, or a key.", True),
     ] = ()
     to: Annotated[str | None, Option("URL", _location, "A folder, or s3://bucket/prefix.")] = None
     tables: Annotated[str | None, Option("FILE", _location, "A tables file, on disk or in S3.")] = None
