@@ -38,6 +38,7 @@ class TableExtras:
 
     `referenced` has the keys of the tables that it names, and `changes` the latest that are not of data.
     What holds no rows has no `rhythm`. A past time has no `cost`, and its `findings` are the rhythm's signs.
+    While newer findings are being worked out, `findings_outdated` is the time of these.
     """
 
     moment: Moment
@@ -50,6 +51,7 @@ class TableExtras:
     inherited: Inherited
     rhythm: Rhythm | None
     findings: Sequence[Finding]
+    findings_outdated: datetime | None = None
     cost: Cost | None = None
     cost_notes: Sequence[str] = ()
 

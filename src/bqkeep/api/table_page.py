@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from bqkeep.api.questions import Questions, Time
 from bqkeep.model.graphs import Graph
@@ -13,6 +13,7 @@ from bqkeep.model.usage import Cost
 from bqkeep.sql.lineage import trace
 
 if TYPE_CHECKING:
+    from bqkeep.api.catalog_pages import CatalogPages
     from bqkeep.api.table_extras import TableExtras
     from bqkeep.store.moments import Moment
     from bqkeep.store.scope import Scope
@@ -28,13 +29,16 @@ class TablePage(Questions):
             extras = table_extras(scope, table, self.now())
         if at is not None:
             return extras
-        findings = [one for one in self.report().findings if table.key in (one.key, *one.also)]  # type: ignore[attr-defined]
-        priced = self.cost(table.key)  # type: ignore[attr-defined]
+        # Keep is both, and holds one report for all the pages.
+        pages = cast("CatalogPages", self)
+        report, priced = pages.held_report(wait=False), pages.held_cost(table.key).value
+        findings = [one for one in report.value.findings if table.key == one.key or table.key in one.also]
         # What is dropped, and had no jobs, is not listed.
         nothing = Decimal() if table.deleted else None
         unlisted = Cost(table.key, nothing, nothing if table.usage else None, None)
         cost = next((one for one in priced.costs if one.key == table.key), unlisted)
-        return replace(extras, findings=findings, cost=cost, cost_notes=priced.notes)
+        outdated = report.time if report.outdated else None
+        return replace(extras, findings=findings, findings_outdated=outdated, cost=cost, cost_notes=priced.notes)
 
     def table_moment(self, key: str, *, at: Time) -> "tuple[str, Moment] | None":
         """The entry's own key, and where a time lies in its life. None if it was never cataloged."""
