@@ -113,10 +113,10 @@ def test_the_overview_tells_the_catalogs_age_after_a_failed_scan(sandbox, keep, 
     sandbox.fail("datasets.list", status=400, reason="invalid")
     keep.scan()
     web = start()
-    assert [point["rows"] for point in web.api("/overview")["history"]] == [1, 1]
+    assert [point["rows"] for point in web.api("/overview")["history"]] == [1]
     page = web.page("/")
     assert 'class="badge failed"' in page
-    assert re.search(r"Last scan</dt><dd>\s*<time [^>]+>3 days ago<", page)
+    assert re.search(r"Last scan</dt><dd>\s*<time [^>]+>4 days ago<", page)
 
 
 def test_the_feed_pages_through_every_change(estate, web):

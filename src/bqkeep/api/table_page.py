@@ -38,7 +38,9 @@ class TablePage(Questions):
         unlisted = Cost(table.key, nothing, nothing if table.usage else None, None)
         cost = next((one for one in priced.costs if one.key == table.key), unlisted)
         outdated = report.time if report.outdated else None
-        return replace(extras, findings=findings, findings_outdated=outdated, cost=cost, cost_notes=priced.notes)
+        return replace(
+            extras, findings=findings, findings_outdated=outdated, cost=cost, cost_notes=priced.notes
+        )
 
     def table_moment(self, key: str, *, at: Time) -> "tuple[str, Moment] | None":
         """The entry's own key, and where a time lies in its life. None if it was never cataloged."""

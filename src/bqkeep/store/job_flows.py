@@ -1,27 +1,23 @@
 """Lineage through jobs: the flows that jobs still draw, into a table or from it."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Column, Select, bindparam, func, select
+from sqlalchemy import Column, Row, Select, bindparam, func, select
 
 from bqkeep.model.flows import ColumnRef, Flow
 from bqkeep.model.refs import TableRef
 from bqkeep.store.scope import Scope
-from bqkeep.store.tables import actors, job_places, jobs, shape_tables, shapes
+from bqkeep.store.tables import Moment, actors, job_places, jobs, shape_tables, shapes
 
 # Longer than a month, so that a monthly job keeps its edges.
 LIFETIME = timedelta(days=45)
+_NEVER = datetime.max.replace(tzinfo=UTC)
 _REBUILD = "CREATE_TABLE_AS_SELECT"
 LAST_RUN = select(func.max(jobs.c.created)).where(jobs.c.shape_id == shapes.c.id).scalar_subquery()
-# No job names most tables, and this tells so at the least cost.
-_ANY_SHAPE = (
-    select(shape_tables.c.shape_id)
-    .where(*(shape_tables.c[part] == bindparam(part) for part in ("project", "dataset", "name")))
-    .limit(1)
-)
 
 
 @dataclass(frozen=True)
@@ -33,86 +29,112 @@ class JobFlow:
 
 
 def flows_into(scope: Scope, ref: TableRef) -> list[JobFlow]:
-    return _live(scope, ref, shape_tables.c.written)
+    return _live(scope, _lately_run(scope, ref, _INTO))
 
 
 def flows_from(scope: Scope, ref: TableRef) -> list[JobFlow]:
     """Those with no target too, such as a dashboard's."""
-    return _live(scope, ref, shape_tables.c.feeds)
+    return _live(scope, _lately_run(scope, ref, _FROM))
 
 
 def tables_feeding(scope: Scope, ref: TableRef) -> list[TableRef]:
     """What the jobs that write a table read."""
-    if not _is_named(scope, ref):
-        return []
-    found = _lately_run(scope, shapes_on(scope, ref, shape_tables.c.written))
-    return sorted({read for _, flow, _ in found for read in flow.reads})
+    flows = (row.flow for row in _lately_run(scope, ref, _INTO) if not _is_replaced(scope, row))
+    return sorted({TableRef(*flow["tables"][place]) for flow in flows for place in flow["reads"]})
 
 
-def tables_fed(scope: Scope, ref: TableRef) -> list[TableRef]:
-    """What the jobs that read a table write. Most of them write nothing, and are not looked at."""
-    if not _is_named(scope, ref):
-        return []
-    writing = shapes_on(scope, ref, shape_tables.c.feeds).where(
-        func.json_extract(shapes.c.flow, "$.target").is_not(None)
-    )
-    return sorted({flow.target for _, flow, _ in _lately_run(scope, writing) if flow.target})
-
-
-def _is_named(scope: Scope, ref: TableRef) -> bool:
-    named = {"project": ref.project, "dataset": ref.dataset, "name": ref.table}
-    return scope.db.scalar(_ANY_SHAPE, named) is not None
+def tables_fed(scope: Scope, ref: TableRef) -> Iterator[TableRef]:
+    """What the jobs that read a table write, in order. One who wants only a few pays for no more."""
+    by_target = defaultdict(list)
+    for row in _lately_run(scope, ref, _WRITING_FROM):
+        by_target[_target(row.flow)].append(row)
+    for target in sorted(by_target):
+        if not all(_is_replaced(scope, row) for row in by_target[target]):
+            yield target
 
 
 def shapes_on(scope: Scope, ref: TableRef, role: Column[Any]) -> Select[Any]:
     """The ids of the shapes that have a table in a role, in any connection that is in use."""
+    return _shapes_on(ref.project, ref.dataset, ref.table, role, scope.codes)
+
+
+def _shapes_on(project: Any, dataset: Any, name: Any, role: Column[Any], codes: Any) -> Select[Any]:
     return (
         select(shapes.c.id)
         .select_from(shape_tables.join(shapes).join(job_places))
         .where(
-            shape_tables.c.project == ref.project,
-            shape_tables.c.dataset == ref.dataset,
-            shape_tables.c.name == ref.table,
+            shape_tables.c.project == project,
+            shape_tables.c.dataset == dataset,
+            shape_tables.c.name == name,
             role,
             # As an expression it fits no index, so the search starts at the table.
-            (job_places.c.connection + "").in_(scope.codes),
+            (job_places.c.connection + "").in_(codes),
         )
     )
 
 
-def _live(scope: Scope, ref: TableRef, role: Column[Any]) -> list[JobFlow]:
+def _bound_shapes(role: Column[Any]) -> Select[Any]:
+    project, dataset, name = map(bindparam, ("project", "dataset", "name"))
+    return _shapes_on(project, dataset, name, role, bindparam("codes", expanding=True))
+
+
+def _bound_flows(role: Column[Any]) -> Select[Any]:
+    columns = (shapes.c.flow, shapes.c.kind, job_places.c.end, _LAST_RUN_THEN.label("last"))
+    return _bound_shapes(role).where(shapes.c.flow.is_not(None)).add_columns(*columns).order_by(shapes.c.id)
+
+
+# A walk runs these for each table, and building a statement takes longer than running it.
+_BY_THEN = jobs.c.created <= bindparam("then")
+_LAST_RUN_THEN = LAST_RUN.where(_BY_THEN)
+_INTO, _FROM = _bound_flows(shape_tables.c.written), _bound_flows(shape_tables.c.feeds)
+_WRITING_FROM = _FROM.where(func.json_extract(shapes.c.flow, "$.target").is_not(None))
+# One with words says IF NOT EXISTS, and replaces nothing.
+_LATER_REBUILD = (
+    _bound_shapes(shape_tables.c.written)
+    .where(shapes.c.kind == _REBUILD, func.json_array_length(shapes.c.words) == 0)
+    .where(bindparam("last", type_=Moment) < _LAST_RUN_THEN)
+    .limit(1)
+)
+_RAN = select(jobs.c.actor_id).where(
+    jobs.c.shape_id == bindparam("shape"), jobs.c.created >= bindparam("since"), _BY_THEN
+)
+_PEOPLE = select(actors.c.principal).where(actors.c.id.in_(_RAN))
+
+
+def _bound(scope: Scope, ref: TableRef) -> dict[str, Any]:
+    named = {"project": ref.project, "dataset": ref.dataset, "name": ref.table}
+    return named | {"codes": list(scope.codes), "then": scope.as_of or _NEVER}
+
+
+def _lately_run(scope: Scope, ref: TableRef, flows: Select[Any]) -> list[Row[Any]]:
+    rows = scope.db.execute(flows, _bound(scope, ref))
+    return [row for row in rows if row.last and row.last >= _counted_from(scope, row)]
+
+
+def _counted_from(scope: Scope, row: Row[Any]) -> datetime:
+    """Age is counted back from the end of what was read, so a pause in `usage` ages nothing."""
+    end: datetime = row.end or row.last
+    return min(end, scope.as_of or end) - LIFETIME
+
+
+def _is_replaced(scope: Scope, row: Row[Any]) -> bool:
+    """Whether it makes a table that another statement has made anew since."""
+    if row.kind != _REBUILD or row.flow["target"] is None or "*" in (target := _target(row.flow)).table:
+        return False
+    return bool(scope.db.scalar(_LATER_REBUILD, _bound(scope, target) | {"last": row.last}))
+
+
+def _target(document: dict[str, Any]) -> TableRef:
+    return TableRef(*document["tables"][document["target"]])
+
+
+def _live(scope: Scope, rows: Sequence[Row[Any]]) -> list[JobFlow]:
     found = []
-    for shape_id, flow, since in _lately_run(scope, shapes_on(scope, ref, role)):
-        ran = select(jobs.c.actor_id).where(jobs.c.shape_id == shape_id, jobs.c.created >= since)
-        ran = ran.where(jobs.c.created <= scope.as_of) if scope.as_of else ran
-        people = scope.db.scalars(select(actors.c.principal).where(actors.c.id.in_(ran)))
-        found.append(JobFlow(flow, tuple(sorted(set(people)))))
+    for row in rows:
+        if not _is_replaced(scope, row):
+            ran = {"shape": row.id, "since": _counted_from(scope, row), "then": scope.as_of or _NEVER}
+            found.append(JobFlow(flow_from(row.flow), tuple(sorted(set(scope.db.scalars(_PEOPLE, ran))))))
     return found
-
-
-def _lately_run(scope: Scope, wanted: Select[Any]) -> Iterator[tuple[int, Flow, datetime]]:
-    """Each shape's id and flow, and since when its jobs count.
-
-    Age is counted back from the end of what was read, so a pause in `usage` ages nothing.
-    """
-    last_run = LAST_RUN.where(jobs.c.created <= scope.as_of) if scope.as_of else LAST_RUN
-    columns = (shapes.c.flow, shapes.c.kind, job_places.c.end, last_run.label("last"))
-    statement = wanted.where(shapes.c.flow.is_not(None)).add_columns(*columns).order_by(shapes.c.id)
-    for row in scope.db.execute(statement).all():
-        if row.last is None:
-            continue
-        end = row.end or row.last
-        if row.last < (since := min(end, scope.as_of or end) - LIFETIME):
-            continue
-        flow = flow_from(row.flow)
-        if flow.target and row.kind == _REBUILD and "*" not in flow.target.table:
-            # One with words says IF NOT EXISTS, and replaces nothing.
-            rebuilds = shapes_on(scope, flow.target, shape_tables.c.written).where(
-                shapes.c.kind == _REBUILD, func.json_array_length(shapes.c.words) == 0
-            )
-            if scope.db.scalar(rebuilds.where(row.last < last_run).limit(1)):
-                continue
-        yield row.id, flow, since
 
 
 def flow_document(flow: Flow) -> dict[str, Any]:

@@ -2,8 +2,10 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator
+from functools import cache
+from typing import Any
 
-from sqlalchemy import ColumnElement, Row, func, select
+from sqlalchemy import ColumnElement, Row, Select, Text, bindparam, func, select
 
 from bqkeep.model.inventory import HIDDEN, OK
 from bqkeep.model.refs import TableRef
@@ -13,10 +15,14 @@ from bqkeep.store.entries import StoredEntry, find_entry, select_stored, stored_
 from bqkeep.store.job_flows import tables_fed, tables_feeding
 from bqkeep.store.readers import datasets_named, direct_readers, is_read
 from bqkeep.store.scope import Scope
-from bqkeep.store.sqlite import among
+from bqkeep.store.sqlite import among_bound
 from bqkeep.store.tables import datasets, entries, members, versions
 
 _NAMED = 10
+# A walk asks for each table, and building a statement takes longer than running it.
+_HELD = (datasets.c.id == bindparam("dataset")) & among_bound(entries.c.name, "names")
+_BY_ID = entries.c.id == bindparam("id")
+_IN_DOUBT = entries.c.reads_in_doubt.is_(True) & (entries.c.state == OK)
 
 
 def lineage(scope: Scope, start: StoredEntry) -> Lineage:
@@ -83,7 +89,7 @@ def takes_writes(stored: StoredEntry) -> bool:
 def doubted_readers(scope: Scope, keys: Collection[str], told: Collection[str]) -> Iterator[str]:
     """One note on the views whose lineage may be short, and which may read one of `keys` for all we know."""
     names = {key.rpartition("/")[2].partition("*")[0].lower() for key in keys}
-    doubted = entries_where(scope, scope.in_use(), entries.c.reads_in_doubt.is_(True), entries.c.state == OK)
+    doubted = (one for one in _entries_where(scope, _IN_DOUBT) if one.connection in scope.codes)
     views = []
     for view in sorted((one.entry for one in doubted if one.entry.lineage_error), key=lambda one: one.key):
         sql = (view.head.view_sql or "").lower()
@@ -102,36 +108,48 @@ def doubted_readers(scope: Scope, keys: Collection[str], told: Collection[str]) 
 def _holders(scope: Scope, dataset: Row[int, bool], read: str) -> set[str]:
     """The names of the entries with a table that `read` names. A dropped one counts if there is no other."""
     stem, wild = read.removesuffix("*"), read.endswith("*")
-    statement = select(members.c.name, members.c.entry, members.c.deleted).where(
-        members.c.dataset_id == dataset.id, members.c.entry.is_not(None)
-    )
-    if not dataset.case_insensitive:
-        statement = statement.where(
-            (func.substr(members.c.name, 1, len(stem)) if wild else members.c.name) == stem
-        )
-    elif not wild:
-        statement = statement.where(func.length(members.c.name) == len(stem))
-    found = [row for row in scope.db.execute(statement) if is_read(read, row.name, dataset.case_insensitive)]
+    rows = scope.db.execute(_members(wild, dataset.case_insensitive), {"dataset": dataset.id, "stem": stem})
+    found = [row for row in rows if is_read(read, row.name, dataset.case_insensitive)]
     living = [row for row in found if row.deleted is None or (scope.as_of and row.deleted > scope.as_of)]
     return {row.entry for row in (living if living or wild else found)}
 
 
-def entries_where(scope: Scope, *conditions: ColumnElement[bool]) -> Iterator[StoredEntry]:
+@cache
+def _members(wild: bool, case_insensitive: bool) -> Select[Any]:
+    """Those of a `dataset` that a `stem` may name."""
+    stem = bindparam("stem", type_=Text)
+    statement = select(members.c.name, members.c.entry, members.c.deleted).where(
+        members.c.dataset_id == bindparam("dataset"), members.c.entry.is_not(None)
+    )
+    if not case_insensitive:
+        return statement.where(
+            (func.substr(members.c.name, 1, func.length(stem)) if wild else members.c.name) == stem
+        )
+    return statement if wild else statement.where(func.length(members.c.name) == func.length(stem))
+
+
+def _entries_where(scope: Scope, condition: ColumnElement[bool], **bound: object) -> Iterator[StoredEntry]:
     """Each as it was last seen by the scope's moment, so dropped ones too."""
-    if (moment := scope.as_of) is None:
-        return map(stored_entry, scope.db.execute(select_stored().where(*conditions)))
+    then = scope.as_of
+    for row in scope.db.execute(_last_seen(condition, past=bool(then)), bound | {"then": then}).all():
+        yield stored_entry(row, None if then and row.valid_to and row.valid_to <= then else then)
+
+
+@cache
+def _last_seen(condition: ColumnElement[bool], *, past: bool) -> Select[Any]:
+    if not past:
+        return select_stored().where(condition)
     own = versions.alias()
-    seen = select(own.c.id).where(own.c.entry_id == entries.c.id, own.c.valid_from <= moment)
+    seen = select(own.c.id).where(own.c.entry_id == entries.c.id, own.c.valid_from <= bindparam("then"))
     last = seen.order_by(own.c.valid_from.desc(), own.c.id.desc()).limit(1).scalar_subquery()
-    rows = scope.db.execute(select_stored(any_version=True).where(*conditions, versions.c.id == last))
-    return (stored_entry(row, None if row.valid_to and row.valid_to <= moment else moment) for row in rows)
+    return select_stored(any_version=True).where(condition, versions.c.id == last)
 
 
 def entry_of(scope: Scope, key: str) -> StoredEntry | None:
     """As it was last seen by the scope's moment."""
     stored = find_entry(scope, key, scope.as_of)
     if stored is None and scope.as_of and (later := find_entry(scope, key)):
-        return next(entries_where(scope, entries.c.id == later.id), None)
+        return next(_entries_where(scope, _BY_ID, id=later.id), None)
     return stored
 
 
@@ -139,10 +157,10 @@ def entries_named(scope: Scope, ref: TableRef, connection: str) -> dict[str, Sto
     """The entries that hold the table, or the tables, that `ref` names."""
     found: list[StoredEntry] = []
     for dataset in datasets_named(scope, ref.parent):
-        held = among(entries.c.name, _holders(scope, dataset, ref.table))
-        found += (
-            one for one in entries_where(scope, datasets.c.id == dataset.id, held) if one.state != HIDDEN
+        held = _entries_where(
+            scope, _HELD, dataset=dataset.id, names=list(_holders(scope, dataset, ref.table))
         )
+        found += (one for one in held if one.state != HIDDEN)
     found.sort(key=lambda source: source.entry.key)
     # Where two connections cover one project, stay in the reader's own.
     own = [source for source in found if source.connection == connection]

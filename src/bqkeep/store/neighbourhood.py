@@ -90,7 +90,10 @@ class _TableLinks:
         self._made_from = cache(lambda key: made_from(catalog.scope, self._refs[key], self.entry(key)))
 
     def entry(self, key: str) -> StoredEntry | None:
-        return self._entries[key] if key in self._entries else self._catalog.entry(key)
+        if key not in self._entries:
+            named = self._named(self._refs[key], key.partition("/")[0])
+            self._entries[key] = named.get(key) or self._catalog.entry(key)
+        return self._entries[key]
 
     def sources(self, place: Place) -> Iterator[tuple[Place, bool]]:
         return self._resolved(place, self._made_from(place[0]))

@@ -21,6 +21,13 @@ _ANY_READER = (
     .where(reads.c.project == bindparam("project"), func.lower(reads.c.dataset) == bindparam("dataset"))
     .limit(1)
 )
+_IN_PROJECT = select(datasets.c.id, datasets.c.case_insensitive).where(
+    datasets.c.connection.in_(bindparam("codes", expanding=True)), datasets.c.project == bindparam("project")
+)
+# A dataset's name is ASCII, which is all that SQLite lowers.
+_LOOSELY = datasets.c.case_insensitive.is_(True), func.lower(datasets.c.name) == func.lower(bindparam("name"))
+# With OR, neither index would serve, and a project can have had thousands of CI datasets.
+_NAMED = _IN_PROJECT.where(datasets.c.name == bindparam("name")).union(_IN_PROJECT.where(*_LOOSELY))
 
 
 def direct_readers(scope: Scope, ref: TableRef, views_only: bool) -> Iterator[tuple[TableRef, str]]:
@@ -34,13 +41,8 @@ def direct_readers(scope: Scope, ref: TableRef, views_only: bool) -> Iterator[tu
 
 def datasets_named(scope: Scope, ref: DatasetRef) -> Sequence[Row[int, bool]]:
     """One for each connection that covers the dataset."""
-    found = select(datasets.c.id, datasets.c.case_insensitive).where(
-        scope.in_use(), datasets.c.project == ref.project
-    )
-    # A dataset's name is ASCII, which is all that SQLite lowers.
-    loosely = datasets.c.case_insensitive.is_(True), func.lower(datasets.c.name) == ref.dataset.lower()
-    # With OR, neither index would serve, and a project can have had thousands of CI datasets.
-    return scope.db.execute(found.where(datasets.c.name == ref.dataset).union(found.where(*loosely))).all()
+    named = {"codes": list(scope.codes), "project": ref.project, "name": ref.dataset}
+    return scope.db.execute(_NAMED, named).all()
 
 
 def is_read(read: str, name: str, case_insensitive: bool) -> bool:

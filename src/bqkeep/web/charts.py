@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Protocol
 
 from bqkeep.model.rhythms import Load, Rhythm
@@ -48,10 +49,11 @@ class TimeChart:
 
 @dataclass(frozen=True)
 class LoadBar:
-    """A day's bar, in a slot from `x`. Heights are from the bottom; its usual range is `low` to `high`."""
+    """A day's bar, in a `slot` that wide from `x`. Heights are from the bottom; its usual range is `low` to `high`."""
 
     load: Load
     x: float
+    slot: float
     height: float
     low: float
     high: float
@@ -62,7 +64,6 @@ class LoadChart:
     """Loads by their times, up to the last scan. It has been late from `late_x` on, if that is set."""
 
     bars: Sequence[LoadBar]
-    slot: float
     top: int
     dates: Sequence[str]
     late_x: float | None
@@ -99,21 +100,18 @@ def load_chart(rhythm: Rhythm) -> LoadChart | None:
     start = loads[0].time - _DAY / 2
     span = max(rhythm.checked, loads[-1].time + _DAY / 2) - start
     top = round_top(max(max(load.rows, load.most or 0) for load in loads))
-    slot = round(max(100 * _DAY / span, 0.8), 2)
 
     def x_of(time: datetime) -> float:
         return share((time - start) / span, 1)
 
-    bars = [
-        LoadBar(
-            load,
-            round(x_of(load.time) - slot / 2, 2),
-            *(share(rows, top) for rows in (load.rows, load.least or load.most, load.most)),
-        )
-        for load in loads
-    ]
+    gaps = [_DAY, *(later.time - load.time for load, later in pairwise(loads)), _DAY]
+    bars = []
+    for load, around in zip(loads, pairwise(gaps), strict=True):
+        slot = round(max(100 * min(_DAY, *around) / span, 0.8), 2)
+        heights = (share(rows, top) for rows in (load.rows, load.least or load.most, load.most))
+        bars.append(LoadBar(load, round(x_of(load.time) - slot / 2, 2), slot, *heights))
     late = next((sign.since for sign in rhythm.signs if sign.kind == "late"), None)
-    return LoadChart(bars, slot, top, _dates(start, span), x_of(late) if late else None)
+    return LoadChart(bars, top, _dates(start, span), x_of(late) if late else None)
 
 
 def _dates(start: datetime, span: timedelta) -> list[str]:
