@@ -108,4 +108,5 @@ class Story:
             job = {"reads": [orders], "destination": f"{P}.mart.daily", "statement_type": "INSERT"}
             add(P, "dbt@example.com", sql, now, total_bytes_billed=2**39, **job)
         if number == 11:
-            add(P, "ann@example.com", "SELECT id FROM raw.orders", now, reads=[orders], total_bytes_billed=0)
+            job = {"reads": [orders], "reservation_id": "pool", "total_slot_ms": 1000}
+            add(P, "ann@example.com", "SELECT id FROM raw.orders", now, **job)

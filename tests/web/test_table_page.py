@@ -2,6 +2,8 @@
 
 import html
 import re
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta
 from types import SimpleNamespace
 
@@ -148,7 +150,7 @@ def test_readers_writers_and_cost(served, web):
     (cost,) = served.keep.cost("c/raw/orders").costs
     assert web.api(ORDERS)["extras"]["cost"] == jsonable(cost)
     text = words(web.page(ORDERS), "usage")
-    assert "Storage, a month $20.48" in text
+    assert "Storage, a month $20.48" in text and "priced by slot time" in text
     assert re.search(
         r"Readers 11 jobs dbt@example.com dbt 10 jobs.* ann@example.com 1 job,.*Writers 13 jobs loader@", text
     )
@@ -212,6 +214,29 @@ def test_a_new_catalog_says_what_to_do_and_draws_every_edge(sandbox, keep, start
     assert hub[0]["more"] and len(hub) == 13
     assert "see all" in web.page("/tables/c/d/hub")
     assert words(web.page("/lineage/c/d/hub"), "downstream").count("spoke") == 30
+
+
+def test_the_shards_of_a_family_that_was_dropped_and_made_again(sandbox, home, keep):
+    def scanned(added=(), dropped=()):
+        for day in added:
+            sandbox.add_table(f"{P}.d.log_2024010{day}", claimed_rows=day)
+        for day in dropped:
+            sandbox.drop_table(f"{P}.d.log_2024010{day}")
+        clean_scan(keep)
+        return keep.now()
+
+    def rows(at):
+        return [shard.rows for shard in keep.table_extras(keep.show("c/d/log_*", at=at), at=at).members]
+
+    sandbox.add_table(f"{P}.d.other")
+    times = [scanned([1, 2]), scanned([3], [1])]
+    scanned(dropped=[2, 3])
+    times += [scanned([4]), scanned([5])]
+    assert [rows(at) for at in times] == [[2, 1], [3, 2], [4], [5, 4]]
+    # As `history.keep` leaves it. Today's shards must not pass for those of then.
+    with closing(sqlite3.connect(home.path / "catalog.db")) as db, db:
+        db.execute("DELETE FROM changes WHERE kind = 'data'")
+    assert [rows(at) for at in times] == [[], [3, 2], [], [5, 4]]
 
 
 def test_going_back_in_time_and_following_a_column_by_keyboard(browser, served):

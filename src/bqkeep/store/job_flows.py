@@ -74,8 +74,13 @@ def _shapes_on(project: Any, dataset: Any, name: Any, role: Column[Any], codes: 
 
 
 def _bound_shapes(role: Column[Any]) -> Select[Any]:
-    project, dataset, name = map(bindparam, ("project", "dataset", "name"))
-    return _shapes_on(project, dataset, name, role, bindparam("codes", expanding=True))
+    return _shapes_on(
+        bindparam("project"),
+        bindparam("dataset"),
+        bindparam("name"),
+        role,
+        bindparam("codes", expanding=True),
+    )
 
 
 def _bound_flows(role: Column[Any]) -> Select[Any]:

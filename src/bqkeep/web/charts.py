@@ -49,7 +49,7 @@ class TimeChart:
 
 @dataclass(frozen=True)
 class LoadBar:
-    """A day's bar, in a `slot` that wide from `x`. Heights are from the bottom; its usual range is `low` to `high`."""
+    """A day's bar, in a `slot` from `x`. Heights are from the bottom; `low` to `high` is its usual range."""
 
     load: Load
     x: float
