@@ -16,6 +16,7 @@ from tests.support.catalog import UNPACED, Calendar
 from tests.support.home import Home
 from tests.web.chromium import LOOPBACK_ONLY, signed_in
 from tests.web.client import MARKUP, ODD_TABLE, Client
+from tests.web.incidents import live_through
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +59,21 @@ def estate(tmp_path_factory):
         assert keep.export("shop.customers", to=home.path / "copy").problems == ()
         server = stack.enter_context(serving(home.path, schedule=False))
         yield SimpleNamespace(home=home, keep=keep, url=server.url, link=server.link, token=server.token)
+
+
+@pytest.fixture(scope="session")
+def incident(tmp_path_factory):
+    """A home with findings of many kinds, and job history, served."""
+    calendar = Calendar()
+    with Sandbox(clock=calendar) as box, ExitStack() as stack:
+        home = Home(tmp_path_factory.mktemp("incident") / "home", lambda: box)
+        home.connect(extra=UNPACED)
+        keep = stack.enter_context(Keep(home.path, clock=calendar))
+        live_through(box, keep, calendar)
+        calendar.offset = timedelta()
+        server = stack.enter_context(serving(home.path, schedule=False))
+        web = stack.enter_context(Client(server.link))
+        yield SimpleNamespace(home=home, keep=keep, url=server.url, link=server.link, web=web)
 
 
 @pytest.fixture

@@ -92,7 +92,7 @@ def test_a_description_stays_text_in_live_search(page):
 def test_no_page_is_wider_than_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 700})
     tables = ("/tables/c/shop/customers", "/tables/c/analytics/events_*")
-    for path in ("/", "/browse/c", "/changes", "/admin", "/search?q=order", *tables):
+    for path in ("/", "/browse/c", "/changes", "/cost", "/admin", "/search?q=order", *tables):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
 
