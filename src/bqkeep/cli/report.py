@@ -75,9 +75,10 @@ def _people(finding: "Finding") -> str:
 def _summary(found: "MorningReport") -> str:
     learning = len(found.learning)
     total = counted(len(found.findings), "finding") if found.findings else "No findings"
-    among = f"{total} among {counted(found.tables, 'table')}."
+    # Views, datasets and dropped tables have findings too, so the findings are not "among" these.
+    watched = f"{total}. Watching the writes of {counted(found.tables, 'table')}."
     return (
-        f"{among} Still learning {learning:,} of them, which may be late or odd unnoticed."
+        f"{watched} Still learning {learning:,} of them, which may be late or odd unnoticed."
         if learning
-        else among
+        else watched
     )

@@ -1,11 +1,10 @@
-"""Numbers, times and runs as the pages write them."""
+"""Numbers, times and changes as the pages write them."""
 
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import groupby
-from typing import Any
 from urllib.parse import urlencode
 
 from bqkeep.model.changes import Detail
@@ -23,17 +22,6 @@ _SHORT_NAME = 18
 _TIMES = ("seen", "created", "modified", "expires")
 _ISO = re.compile(r"([0-9-]{10})T([0-9:]{5}):[0-9]{2}Z")
 _SPANS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60))
-_SUMMARY_COUNTS = {
-    "tables": "tables",
-    "created": "new",
-    "changed": "changed",
-    "deleted": "dropped",
-    "profiled": "profiled",
-    "copied": "copied",
-    "unchanged": "unchanged",
-    "removed": "removed",
-    "failed": "failed",
-}
 
 
 def number(value: int | None) -> str:
@@ -131,19 +119,6 @@ def type_name(table_type: str) -> str:
     return table_type.replace("_", " ").capitalize()
 
 
-def run_summary(summary: Mapping[str, Any]) -> str:
-    """The counts that are not zero, whichever job they come from."""
-    counts = {key: value for key, value in summary.items() if type(value) is int and value}
-    parts = [f"{counts[key]:,} {words}" for key, words in _SUMMARY_COUNTS.items() if key in counts]
-    if counts.get("tables") == 1:
-        parts[0] = "1 table"
-    if "rows" in counts and "tables" not in counts:
-        parts.append(counted(counts["rows"], "row"))
-    if "bytes_billed" in counts:
-        parts.append(f"{size(counts['bytes_billed'])} billed")
-    return ", ".join(parts)
-
-
 FILTERS = (
     as_query,
     as_typed_end,
@@ -163,7 +138,6 @@ FILTERS = (
     pieces,
     relative,
     remedy_parts,
-    run_summary,
     select_long_edits,
     size,
     subject_of,
