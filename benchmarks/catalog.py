@@ -1,23 +1,30 @@
-"""Commands and pages on a catalog of 100,000 tables and 2 million fields."""
+"""Commands and pages on a catalog of 100,000 tables and 2 million fields, with a month of jobs."""
 
 import re
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from datetime import timedelta
 from http.client import HTTPConnection
 from random import Random
 from statistics import quantiles
 from urllib.parse import quote
 
 from benchmarks.bench import BQKEEP, Bench, BenchError, expect
-from benchmarks.catalogs import large_estate, place_catalog
+from benchmarks.catalogs import drop_columns, large_estate, place_catalog
 from benchmarks.estate import Estate
+from benchmarks.jobs import Workload, add_jobs
+from benchmarks.remote import PROJECT, sandbox
 from benchmarks.report import Row, judged, timed
+from bqkeep.model.times import utc_now
+from bqkeep.sandbox import Sandbox
 
 # Words in the fields of most tables are the hardest searches.
 _COMMON_WORD, _COMMON_PAIR = "customer", "customer order"
 _REQUESTS_A_REPEAT = 20
+_JOBS_A_SHAPE = 100
+_BREAKS = 20
 
 
 def run(bench: Bench) -> list[Row]:
@@ -25,11 +32,27 @@ def run(bench: Bench) -> list[Row]:
     place_catalog(bench, estate)
     fields = sum(map(estate.field_count, range(estate.tables)))
     numbers = Random(0).choices(range(estate.tables), k=bench.repeats * _REQUESTS_A_REPEAT)
+    commands = _commands(bench, estate, numbers[: bench.repeats])
+    workload = Workload(estate, max(1, estate.tables // 50))
+    add_history(bench, workload)
     return [
         Row(f"A catalog of {estate.tables:,} tables, {fields:,} fields", ""),
-        *_commands(bench, estate, numbers[: bench.repeats]),
-        *_pages(bench, estate, numbers),
+        *commands,
+        Row(f"  with {workload.shapes * _JOBS_A_SHAPE:,} jobs, and dropped columns", ""),
+        *pages(bench, workload, numbers),
     ]
+
+
+def add_history(bench: Bench, workload: Workload) -> None:
+    """A month of jobs, and then some tables at the head of their chains lose a column."""
+    jobs = range(workload.shapes * _JOBS_A_SHAPE)
+    with sandbox() as remote:
+        remote.call(Sandbox.add_dataset, f"{PROJECT}.{workload.estate.names(0)[0]}")
+        remote.connect(bench.work)
+        remote.call(add_jobs, workload, jobs, utc_now() - timedelta(days=29), utc_now())
+        expect("new jobs", bench.ask("usage", "--home", bench.work)["usages"][0]["jobs"], len(jobs))
+    heads = [workload.sources(shape)[0] for shape in range(0, workload.shapes, 40)]
+    drop_columns(bench.work, workload.estate, heads[:_BREAKS])
 
 
 def _commands(bench: Bench, estate: Estate, numbers: Sequence[int]) -> list[Row]:
@@ -57,14 +80,17 @@ def _commands(bench: Bench, estate: Estate, numbers: Sequence[int]) -> list[Row]
     return [*(timed(f"  {label}", runs[label], 0.6) for label in runs), timed("  --help", helps, 0.3)]
 
 
-def _pages(bench: Bench, estate: Estate, numbers: Sequence[int]) -> list[Row]:
+def pages(bench: Bench, workload: Workload, numbers: Sequence[int]) -> list[Row]:
+    estate = workload.estate
     times: dict[str, list[float]] = {}
     with _serving(bench) as (connection, token):
         for number in numbers:
             key, (dataset, name) = estate.key(number), estate.names(number)
+            shape = number % workload.shapes // 4 * 4
+            built, column = estate.key(5 * shape), workload.columns(5 * shape)[0]
             # Each with a text that only a page with results holds.
-            pages = {
-                "overview": ("/", "/tables/c/"),
+            addresses = {
+                "overview, with findings": ("/", "Breaks queries by"),
                 "connection": ("/browse/c", "/browse/c/"),
                 "dataset": (f"/browse/c/{dataset}", f"/tables/c/{dataset}/"),
                 "table": (f"/tables/{key}", estate.resource(number)["description"]),
@@ -72,8 +98,14 @@ def _pages(bench: Bench, estate: Estate, numbers: Sequence[int]) -> list[Row]:
                 "search for a common word": (f"/search?q={_COMMON_WORD}", "/tables/c/"),
                 "search for two common words": (f"/search?q={quote(_COMMON_PAIR)}", "/tables/c/"),
                 "changes": ("/changes", "/tables/c/"),
+                "breaking changes": ("/changes?breaking=true", "Breaks columns"),
+                "a table that jobs write": (f"/tables/{built}", "@example.com"),
+                "a column's lineage": (f"/lineage/{built}/{column}", estate.names(5 * shape + 2)[1]),
+                "cost": ("/cost", "@example.com"),
+                "cost of a dataset": (f"/cost?prefix={built.rpartition('/')[0]}", "@example.com"),
+                "unread tables": ("/cost?unread=30d", "/tables/c/"),
             }
-            for label, (path, text) in pages.items():
+            for label, (path, text) in addresses.items():
                 times.setdefault(label, []).append(_milliseconds(connection, token, path, text))
     rows = []
     for label, samples in times.items():

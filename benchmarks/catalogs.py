@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -14,13 +14,13 @@ from bqkeep.api.home import Home
 from bqkeep.bigquery.resources import listed_table_from, table_from
 from bqkeep.config.connection import Connection
 from bqkeep.model.fields import walk
-from bqkeep.model.inventory import KnownDataset
 from bqkeep.model.refs import DatasetRef
 from bqkeep.model.tables import Dataset
 from bqkeep.model.times import utc_now
 from bqkeep.scan.plan import plan_dataset
 from bqkeep.scan.reconcile import changed_groups, reconcile
 from bqkeep.store.entries import select_stored, stored_entry
+from bqkeep.store.known import entries_headed_by, known_dataset
 from bqkeep.store.recording import record_scan
 
 
@@ -78,15 +78,33 @@ def build_catalog(path: Path, estate: Estate) -> None:
             _record(home, connection, estate, numbers)
 
 
-def _record(home: Home, connection: Connection, estate: Estate, numbers: range) -> None:
-    """The steps of a first scan, less its calls to BigQuery."""
+def drop_columns(path: Path, estate: Estate, tables: Collection[int]) -> None:
+    """A later scan of their datasets finds each of these tables without its first column."""
+    with closing(Home(path, utc_now)) as home:
+        (connection,) = home.connections().connections
+        for numbers in estate.datasets():
+            if any(number in numbers for number in tables):
+                _record(home, connection, estate, numbers, narrowed=tables)
+
+
+def _record(
+    home: Home, connection: Connection, estate: Estate, numbers: range, narrowed: Collection[int] = ()
+) -> None:
+    """The steps of a scan, less its calls to BigQuery."""
     ref, now = DatasetRef(PROJECT, estate.names(numbers[0])[0]), utc_now()
     resources = {estate.names(number)[1]: estate.resource(number) for number in numbers}
+    for number in set(narrowed).intersection(numbers):
+        resource = resources[estate.names(number)[1]]
+        del resource["schema"]["fields"][0]
+        resource["lastModifiedTime"] = str(int(1000 * now.timestamp()))
     listing = [
         listed_table_from(it | {"tableReference": {"tableId": name}}) for name, it in resources.items()
     ]
     fetched = {name: table_from(ref.table(name), it) for name, it in resources.items()}
-    plan = plan_dataset(connection, ref, KnownDataset(), listing, {}, now)
-    update = reconcile(connection, plan, changed_groups(plan, fetched, (), now), fetched, (), now)
+    with home.catalog().read() as db:
+        known = known_dataset(db, connection.code, ref)
+        stored = entries_headed_by(db, connection.code, ref, known.heads)
+    plan = plan_dataset(connection, ref, known, listing, {}, now)
+    update = reconcile(connection, plan, changed_groups(plan, fetched, (), now), fetched, stored, now)
     with home.catalog().write() as db:
         record_scan(db, connection.code, plan.key, Dataset(ref, "US"), update, now)
