@@ -48,13 +48,14 @@ def test_the_first_scheduled_runs_are_taken_up_after_a_restart(sandbox, home, st
 
 
 def test_an_export_by_hand_does_not_cancel_the_catch_up(home, keep, calendar, start, eventually):
+    keep.scan()
     calendar.offset = timedelta(days=-3)
     keep.export()
     calendar.offset = timedelta()
     keep.export("shop.orders", to=home.path / "by-hand")
     web = start(schedule=True)
     eventually(web.idle)
-    assert [run.is_one_off for run in keep.runs(9)] == [False, True, False]
+    assert [run.is_one_off for run in keep.runs(9) if run.job == "export"] == [False, True, False]
 
 
 @pytest.mark.slow

@@ -61,9 +61,9 @@ def test_a_stopped_server_is_noticed_and_pages_carry_on_when_it_is_back(browser,
 def test_a_killed_export_of_the_command_line_turns_to_interrupted(browser, sandbox, home, start):
     reached, released = threading.Event(), threading.Event()
     sandbox.before("tables.get", lambda _: (reached.set(), released.wait(90)), times=1)
-    export = home.spawn("export", "shop.orders", "--to", home.path / "copy")
-    assert reached.wait(90)
     with signed_in(browser, start()) as page:
+        export = home.spawn("export", "shop.orders", "--to", home.path / "copy")
+        assert reached.wait(90)
         page.goto("/admin")
         expect(page.locator("#history li").first).to_contain_text(
             re.compile(r"running\s+Export\s+c\s+by hand")
@@ -105,5 +105,9 @@ def test_every_job_has_a_button_and_says_what_it_did(browser, sandbox, home, sta
         page.goto("/admin")
         for action, summary in said.items():
             page.get_by_role("button", name=f"{action} now").click()
-            expect(page.locator("#history li").first).to_contain_text(re.compile(f"(?s)done.*{summary}"))
+            expect(page.locator("#history li").first).to_contain_text(
+                re.compile(f"done.*{summary}", re.DOTALL)
+            )
+        page.set_viewport_size({"width": 375, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
     hook.close()

@@ -34,7 +34,7 @@ _JOBS = (
     Job(
         "usage",
         "Read usage",
-        "Reads who queried what, and at what cost",
+        "Reads who ran what, and its cost",
         "usage",
         AFTER_SCAN,
         needs="usage.enabled",

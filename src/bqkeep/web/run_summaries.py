@@ -53,8 +53,8 @@ def _export(summary: Summary) -> Iterator[str]:
     if "copied" in summary:
         rows = f" ({counted(summary['rows'], 'row')})" if summary["copied"] else ""
         places = summary.get("destinations", ())
-        place = places[0] if len(places) == 1 else counted(len(places), "destination")
-        yield f"{counted(summary['copied'], 'unit')}{rows} copied" + (f" to {place}" if places else "")
+        place = f" to {places[0]}" if len(places) == 1 and summary["copied"] else ""
+        yield f"{counted(summary['copied'], 'unit')}{rows} copied{place}"
         yield from _others(
             summary, unchanged="unchanged", removed="removed", deferred="put off", failed="failed"
         )
