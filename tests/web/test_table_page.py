@@ -239,6 +239,16 @@ def test_the_shards_of_a_family_that_was_dropped_and_made_again(sandbox, home, k
     assert [rows(at) for at in times] == [[], [3, 2], [], [5, 4]]
 
 
+@pytest.mark.parametrize("loads", [1, pytest.param(210, marks=pytest.mark.slow)])
+def test_a_loss_that_was_soon_made_good_stays_in_the_chart(sandbox, keep, calendar, loads):
+    sandbox.add_table(f"{P}.d.t", claimed_rows=100)
+    for rows in [*range(100, 100 + loads), 3, 900]:
+        calendar.offset += timedelta(seconds=20) if rows == 900 else timedelta(days=1)
+        sandbox.update(f"{P}.d.t", claimed_rows=rows)
+        clean_scan(keep)
+    assert [size.rows for size in keep.table_extras(keep.show("c/d/t")).history][-3:] == [99 + loads, 3, 900]
+
+
 def test_going_back_in_time_and_following_a_column_by_keyboard(browser, served):
     day = f"{served.story.times[2]:%Y-%m-%d}"
     with signed_in(browser, served) as page:

@@ -58,11 +58,16 @@ def catalog_sizes(scope: Scope) -> list[Size]:
 def entry_sizes(scope: Scope, stored: StoredEntry) -> list[Size]:
     """An entry's sizes, oldest first, up to the latest scan that saw it or the first that missed it."""
     own = [versions.c.entry_id == stored.id, *([versions.c.valid_from <= scope.as_of] if scope.as_of else [])]
-    kept = _last_of_each_period(scope, versions.c.id, versions.c.valid_from, own)
-    statement = select(*versions.c["valid_from", "rows", "bytes", "valid_to", "ended"]).where(
-        versions.c.id.in_(kept)
-    )
-    rows = scope.db.execute(statement.order_by(versions.c.id)).all()
+    statement = select(*versions.c["valid_from", "rows", "bytes", "valid_to", "ended"]).where(*own)
+    rows = scope.db.execute(statement.order_by(versions.c.id).limit(_POINTS + 1)).all()
+    if len(rows) > _POINTS:
+        last = _last_of_each_period(scope, versions.c.id, versions.c.valid_from, own)
+        # A loss that was soon made good must still show. SQLite takes the id from the row of the minimum.
+        lowest = last.with_only_columns(versions.c.id, func.min(versions.c.rows)).subquery()
+        kept = (
+            versions.c.id.in_(last) | versions.c.id.in_(select(lowest.c.id)) | (versions.c.ended == DELETED)
+        )
+        rows = scope.db.execute(statement.where(kept).order_by(versions.c.id)).all()
     sizes = []
     for row in rows:
         sizes.append(Size(row.valid_from, row.rows, row.bytes))
