@@ -73,6 +73,39 @@ def test_a_slow_answer_is_made_once_aside_while_the_one_before_is_marked(calenda
     assert (held.value, held.outdated, made) == ("second", False, [True])
 
 
+def test_a_slow_answer_is_renewed_before_the_clock_outdates_it(calendar, eventually):
+    answers = HeldAnswers(calendar, 1, slow_seconds=0)
+    answers.get("q", 1, lambda: "first", wait=True)
+    calendar.offset += timedelta(minutes=6)
+    held = answers.get("q", 1, lambda: "second", wait=True)
+    assert (held.value, held.outdated) == ("first", False)
+    eventually(lambda: answers.get("q", 1, lambda: "second", wait=True).value == "second")
+    calendar.offset += timedelta(minutes=16)
+    assert answers.get("q", 1, lambda: "third", wait=True).value == "third"
+
+
+def test_what_a_change_breaks_follows_later_scans_and_job_history(sandbox, keep):
+    sandbox.add_table(f"{P}.shop.orders", "id INT64, total INT64")
+    sandbox.add_view(f"{P}.shop.totals", f"SELECT total FROM `{P}.shop.orders`")
+    clean_scan(keep)
+    sandbox.add_job(
+        P, "a@example.com", "SELECT total FROM shop.orders", sandbox.now(), reads=[f"{P}.shop.orders"]
+    )
+    sandbox.update(f"{P}.shop.orders", "id INT64")
+    clean_scan(keep)
+
+    def broken():
+        (change,) = keep.changes("c/shop/orders", breaking=True)
+        return change.breaks.tables, change.breaks.people
+
+    assert broken() == (("c/shop/totals",), ())
+    keep.usage()
+    assert broken() == (("c/shop/totals",), ("a@example.com",))
+    sandbox.drop_table(f"{P}.shop.totals")
+    clean_scan(keep)
+    assert broken() == ((), ("a@example.com",))
+
+
 def test_a_failure_aside_does_not_leave_the_old_answer_standing(calendar, eventually):
     answers = HeldAnswers(calendar, 1, slow_seconds=0)
     answers.get("q", 1, lambda: 1, wait=False)

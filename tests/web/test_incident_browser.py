@@ -75,6 +75,7 @@ def test_browsing_keeps_its_choices_and_its_controls_true(page):
     expect(kind).to_have_value("VIEW")
 
 
+@pytest.mark.slow
 def test_from_a_datasets_cost_to_its_unread_tables(page):
     page.goto("/cost")
     expect(page.get_by_role("figure", name="By user")).to_contain_text("bob@example.com")

@@ -67,6 +67,7 @@ def test_an_opened_dataset_leads_to_the_grant(incident, leads):
     )
 
 
+@pytest.mark.slow
 def test_every_link_of_a_finding_leads_somewhere(incident):
     findings = incident.web.page("/").partition('id="findings"')[2].partition("</section>")[0]
     offered = links(findings)

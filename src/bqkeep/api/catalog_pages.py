@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from bqkeep.model.usage import CostReport
     from bqkeep.store.browse import DatasetListings
 
+# A page of them, and the one that tells whether more follow.
+_FIRST_CHANGES = 51
+_BYS = ("table", "user", "tool")
+
 
 class CatalogPages(Questions):
     def browse(
@@ -83,15 +87,29 @@ class CatalogPages(Questions):
         wait: bool = True,
     ) -> "Held[CostReport]":
         """As `cost`, held as `held_report` is. Connection files are read without their keys."""
-        from bqkeep.api.costs import CostQuery, cost_report
+        # The whole catalog's are worked out together, since the cost page shows them all.
+        bys = (by,) if prefix or unread or by not in _BYS else _BYS
+        held = self._held_costs(prefix, since, bys, unread, wait)
+        return Held(held.value[by], held.time, held.outdated)
 
-        def make() -> "CostReport":
-            query = CostQuery.parse(prefix, since, by, unread, self.now())
-            return cost_report(self._home, query, self._settings.loaded())
+    def held_costs(
+        self, prefix: str | None = None, *, since: Time = "30d", wait: bool = True
+    ) -> "Held[dict[str, CostReport]]":
+        """As `held_cost`, by table, by user and by tool."""
+        return self._held_costs(prefix, since, _BYS, None, wait)
+
+    def _held_costs(
+        self, prefix: str | None, since: Time, bys: tuple[str, ...], unread: Time | None, wait: bool
+    ) -> "Held[dict[str, CostReport]]":
+        from bqkeep.api.costs import CostQuery, cost_reports
+
+        def make() -> "dict[str, CostReport]":
+            query = CostQuery.parse(prefix, since, bys[0], unread, self.now())
+            return cost_reports(self._home, query, self._settings.loaded(), bys)
 
         setting, state = self._state(("scan", "usage"))
         answers = self._costs_under if prefix else self._costs
-        return answers.get((setting, prefix, since, by, unread), state, make, wait=wait)
+        return answers.get((setting, prefix, since, bys, unread), state, make, wait=wait)
 
     def warm(self) -> None:
         """Load what the pages hold in memory, so that the next caller does not wait for it."""
@@ -103,8 +121,9 @@ class CatalogPages(Questions):
         with suppress(BqkeepError):
             if not is_empty:
                 self.overview()
-                for by in ("table", "user", "tool"):
-                    self.held_cost(by=by)
+                for breaking in (False, True):
+                    self.changes(breaking=breaking, limit=_FIRST_CHANGES)
+                self.held_costs()
                 self.held_cost(unread="30d")
 
     def _state(self, jobs: Collection[str] = ()) -> tuple[Hashable, Hashable]:
@@ -127,11 +146,11 @@ class CatalogPages(Questions):
         return HeldAnswers(self.now, 16)
 
     @cached_property
-    def _costs(self) -> "HeldAnswers[CostReport]":
-        return HeldAnswers(self.now, 10)
+    def _costs(self) -> "HeldAnswers[dict[str, CostReport]]":
+        return HeldAnswers(self.now, 6)
 
     @cached_property
-    def _costs_under(self) -> "HeldAnswers[CostReport]":
+    def _costs_under(self) -> "HeldAnswers[dict[str, CostReport]]":
         """Apart, so that a look at many tables does not push out the whole catalog's."""
         return HeldAnswers(self.now, 24)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import Self
 
 from bqkeep.api.home import Home
@@ -16,9 +17,8 @@ from bqkeep.model.errors import NotFoundError, Problem, SettingsError
 from bqkeep.model.narration import counted
 from bqkeep.model.times import iso, parse_time
 from bqkeep.model.usage import Cost, CostReport, Coverage, JobPlace
-from bqkeep.store import costs
 from bqkeep.store.connections import registrations
-from bqkeep.store.costs import Bill, Holding, Name, Touched
+from bqkeep.store.costs import Bill, CostFacts, Holding, Name, Touched
 from bqkeep.store.entries import is_known, nearest_keys
 from bqkeep.store.job_places import coverages, dataset_places, unread_place
 from bqkeep.store.scope import Scope
@@ -58,7 +58,8 @@ class CostQuery:
         return query
 
 
-def cost_report(home: Home, query: CostQuery, loaded: Loaded) -> CostReport:
+def cost_reports(home: Home, query: CostQuery, loaded: Loaded, bys: Iterable[str]) -> dict[str, CostReport]:
+    """One for each way of summing, from one reading of the catalog."""
     with home.reading() as scope:
         if (prefix := query.prefix) and not is_known(scope, prefix):
             remedy = "Look for it with `bqkeep search` or `bqkeep ls`."
@@ -66,8 +67,9 @@ def cost_report(home: Home, query: CostQuery, loaded: Loaded) -> CostReport:
                 remedy = f"Did you mean {' or '.join(nearest)}?"
             raise NotFoundError(prefix, "not_found", "The catalog has nothing under this key.", remedy)
         fileless = [project_connection(one.code) for one in registrations(scope.db) if one.file is None]
-        report = Pricing(scope, {one.code: one for one in (*fileless, *loaded.connections)}, query).report()
-    return replace(report, problems=(*loaded.problems, *report.problems))
+        pricing = Pricing(scope, {one.code: one for one in (*fileless, *loaded.connections)}, query)
+        reports = {by: pricing.summed_by(by).report() for by in bys}
+    return {by: replace(one, problems=(*loaded.problems, *one.problems)) for by, one in reports.items()}
 
 
 @dataclass
@@ -77,13 +79,21 @@ class Pricing:
     scope: Scope
     connections: Mapping[str, Connection]
     query: CostQuery
-    _notes: list[str] = field(default_factory=list)
-    _problems: list[Problem] = field(default_factory=list)
+    _facts: CostFacts | None = None
+    _notes: list[str] = field(default_factory=list, init=False)
+    _problems: list[Problem] = field(default_factory=list, init=False)
+
+    @cached_property
+    def facts(self) -> CostFacts:
+        return self._facts or CostFacts(self.scope, self.query.prefix, self.query.since)
+
+    def summed_by(self, by: str) -> "Pricing":
+        """It shares what has been read."""
+        return replace(self, query=replace(self.query, by=by), _facts=self.facts)
 
     def report(self) -> CostReport:
         query = self.query
-        held = costs.holdings(self.scope, query.prefix)
-        shapes = costs.touched(self.scope, held if self._is_narrow else None)
+        held, shapes = self.facts.held, self.facts.shapes
         known, trusted = self._coverage(held.values())
         compute, last_jobs = self._compute(held, shapes)
         if query.by == "table":
@@ -100,11 +110,6 @@ class Pricing:
             notes=tuple(dict.fromkeys(self._notes)),
             problems=tuple(dict.fromkeys(self._problems)),
         )
-
-    @property
-    def _is_narrow(self) -> bool:
-        """Whether only the jobs on its tables matter. A connection also answers for those on none."""
-        return (self.query.prefix or "").rstrip("/") not in ("", *self.scope.codes)
 
     def _prices(self, code: str) -> Prices:
         return self.connections[code].prices if code in self.connections else LIST_PRICES
@@ -161,18 +166,12 @@ class Pricing:
         """Dollars by key; and for users or tools, when each last read a table."""
         query, hidden = self.query, 0
         prefix = (query.prefix or "").rstrip("/") or None
-        if prefix:
-            shared = (name for shape in shapes.values() if shape.charged[1:] for name in shape.charged)
-            sizes = costs.sizes(self.scope, shared)
-        else:
-            sizes = {name: one.bytes for name, one in held.items()}
-        only = list(shapes) if self._is_narrow else None
         totals: dict[str, float] = defaultdict(float)
         last_reads: dict[str, datetime] = {}
         splits: dict[tuple[int, tuple[int, ...]], dict[str, float]] = {}
-        for bill in costs.bills(self.scope, query.since, prefix, only, by_actor=query.by != "table"):
+        for bill in self.facts.bills(by_actor=query.by != "table"):
             if (split := splits.get((bill.shape, bill.twins))) is None:
-                shares = _shares(bill, shapes, sizes)
+                shares = _shares(bill, shapes, self.facts.sizes)
                 split = {held[name].key: share for name, share in shares.items() if name in held}
                 if prefix in (None, bill.connection) and not bill.twins:
                     split[OTHER] = 1 - sum(split.values())

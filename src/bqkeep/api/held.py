@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # The clock alone changes an answer: a job falls overdue, an expiry comes near, a period moves on.
-_LIFETIME, _LIFETIME_IF_SLOW = timedelta(minutes=1), timedelta(minutes=10)
+_LIFETIME = timedelta(minutes=5)
+# A slow answer stands a while longer, in which the next is made aside.
+_LIFETIME_IF_SLOW = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,7 @@ class _Made(Generic[T]):
     state: Hashable
     slow: bool
 
-    def stands(self, state: Hashable, now: datetime) -> bool:
-        lifetime = _LIFETIME_IF_SLOW if self.slow else _LIFETIME
+    def stands(self, state: Hashable, now: datetime, lifetime: timedelta = _LIFETIME) -> bool:
         return self.state == state and timedelta() <= now - self.held.time < lifetime
 
 
@@ -69,10 +70,12 @@ class HeldAnswers(Generic[T]):
                 del self._slots[next(iter(self._slots))]
         if (made := slot.made) and made.stands(state, self._clock()):
             return made.held
-        if made and made.slow and not wait:
-            if slot.making.acquire(blocking=False):
-                threading.Thread(target=self._make_aside, args=(slot, state, make), daemon=True).start()
-            return replace(made.held, outdated=True)
+        if made and made.slow:
+            stands = made.stands(state, self._clock(), _LIFETIME_IF_SLOW)
+            if stands or not wait:
+                if slot.making.acquire(blocking=False):
+                    threading.Thread(target=self._make_aside, args=(slot, state, make), daemon=True).start()
+                return replace(made.held, outdated=not stands)
         with slot.making:
             if (made := slot.made) and made.stands(state, self._clock()):
                 return made.held

@@ -2,14 +2,23 @@
 
 import re
 from collections import deque
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Engine
 
 from bqkeep.model.fields import Schema, walk
 from bqkeep.model.results import Breaks, Change
 from bqkeep.store.column_graph import ColumnGraph, Step, Trace
 from bqkeep.store.entries import StoredEntry, find_entry
 from bqkeep.store.scope import Scope
+from bqkeep.store.states import state_of
+
+_MOST_KNOWN = 5000
+# For each open catalog, its state and what changes break in that state.
+_KNOWN = WeakKeyDictionary[Engine, tuple[Hashable, dict[Hashable, Breaks]]]()
 
 
 @dataclass
@@ -34,10 +43,28 @@ class _Harm:
 
 
 def with_breaks(scope: Scope, trace: Trace, changes: list[Change]) -> list[Change]:
-    graph = ColumnGraph(scope, trace)
-    return [
-        replace(change, breaks=_breaks(graph, change)) if change.breaking else change for change in changes
-    ]
+    if not any(change.breaking for change in changes):
+        return changes
+    graph, known = ColumnGraph(scope, trace), _known_breaks(scope)
+
+    def with_own(change: Change) -> Change:
+        # A table that came back has two changes of one id: its creation, and how its schema differs.
+        asked = change.id, change.kind, frozenset(scope.codes), scope.as_of
+        if asked not in known:
+            known[asked] = _breaks(graph, change)
+        return replace(change, breaks=known[asked])
+
+    return [with_own(change) if change.breaking else change for change in changes]
+
+
+def _known_breaks(scope: Scope) -> dict[Hashable, Breaks]:
+    """Following a change takes tens of milliseconds, and a page lists many. They stand until a job writes."""
+    state = state_of(scope, ("scan", "usage"))
+    then, known = _KNOWN.get(scope.db.engine, (None, {}))
+    if then != state or len(known) > _MOST_KNOWN:
+        known = {}
+        _KNOWN[scope.db.engine] = state, known
+    return known
 
 
 def _breaks(graph: ColumnGraph, change: Change) -> Breaks:

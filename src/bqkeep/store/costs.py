@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import bindparam, case, func, null, select
@@ -72,7 +73,41 @@ class Bill:
     last: datetime
 
 
-def holdings(scope: Scope, prefix: str | None) -> dict[Name, Holding]:
+class CostFacts:
+    """What lies under a prefix, and the jobs on it since a time. Each is read once."""
+
+    def __init__(self, scope: Scope, prefix: str | None, since: datetime) -> None:
+        self._scope, self._prefix, self._since = scope, (prefix or "").rstrip("/") or None, since
+        # A connection also answers for its jobs on no table.
+        self._is_narrow = self._prefix not in (None, *scope.codes)
+        self._bills: dict[bool, list[Bill]] = {}
+
+    @cached_property
+    def held(self) -> dict[Name, Holding]:
+        return _holdings(self._scope, self._prefix)
+
+    @cached_property
+    def shapes(self) -> dict[int, Touched]:
+        return _touched(self._scope, self.held if self._is_narrow else None)
+
+    @cached_property
+    def sizes(self) -> dict[Name, int | None]:
+        """Of the tables that share a job, under the prefix or not."""
+        if self._prefix is None:
+            return {name: one.bytes for name, one in self.held.items()}
+        shared = (shape.charged for shape in self.shapes.values() if shape.charged[1:])
+        return _sizes(self._scope, [name for names in shared for name in names])
+
+    def bills(self, *, by_actor: bool) -> list[Bill]:
+        if by_actor not in self._bills:
+            only = list(self.shapes) if self._is_narrow else None
+            self._bills[by_actor] = list(
+                _bills(self._scope, self._since, self._prefix, only, by_actor=by_actor)
+            )
+        return self._bills[by_actor]
+
+
+def _holdings(scope: Scope, prefix: str | None) -> dict[Name, Holding]:
     """Where connections overlap, a table goes by the key of the first."""
     model = dataset_versions.c.document["physical_billing"].as_boolean()
     history = select(dataset_versions.c.dataset_id, model).order_by(dataset_versions.c.id)
@@ -114,8 +149,8 @@ def holdings(scope: Scope, prefix: str | None) -> dict[Name, Holding]:
     return found
 
 
-def sizes(scope: Scope, names: Iterable[Name]) -> dict[Name, int | None]:
-    """The bytes of those that are cataloged, as `holdings` has them."""
+def _sizes(scope: Scope, names: Iterable[Name]) -> dict[Name, int | None]:
+    """The bytes of those that are cataloged, as `_holdings` has them."""
     statement = (
         select(entries.c.name, versions.c.bytes)
         .select_from(LATEST)
@@ -139,7 +174,7 @@ def _by_dataset(names: Iterable[Name]) -> Iterator[dict[str, Any]]:
         yield {"project": project, "dataset": dataset, "names": list(group)}
 
 
-def touched(scope: Scope, names: Iterable[Name] | None) -> dict[int, Touched]:
+def _touched(scope: Scope, names: Iterable[Name] | None) -> dict[int, Touched]:
     """By each shape's id: all, or those that touch any of `names`."""
     links = shape_tables.c
     own = select(shapes.c.id, shapes.c.unnamed, LAST_RUN).join(job_places)
@@ -162,7 +197,7 @@ def touched(scope: Scope, names: Iterable[Name] | None) -> dict[int, Touched]:
     return found
 
 
-def bills(
+def _bills(
     scope: Scope, since: datetime, first: str | None, only: Collection[int] | None, *, by_actor: bool
 ) -> Iterator[Bill]:
     """Of all shapes, or `only` some. The connection `first` comes first, and the others by their codes."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
+from pydantic import AfterValidator
 
 from bqkeep.api.held import Held
 from bqkeep.api.keep import Keep
@@ -32,7 +33,7 @@ class Costs(CostReport):
 
 class CostsQuery(Choices):
     prefix: str = ""
-    by: str = "table"
+    by: Annotated[str, AfterValidator(lambda by: by or "table")] = "table"
     since: str = "30d"
     unread: str = ""
     find: str = ""
@@ -40,12 +41,20 @@ class CostsQuery(Choices):
     limit: PageSize = 50
 
     @naming_fields(_FIELDS)
-    def ask(self, keep: Keep, *, wait: bool = True) -> Held[CostReport]:
+    def ask(self, keep: Keep, *, charts: bool = False, wait: bool = True) -> Held[dict[str, CostReport]]:
+        """By `by`. With `charts`, by the other two as well, unless it lists the unread."""
         since, unread = (first_instant(text, keep.now()).strip() for text in (self.since, self.unread))
         check_time("Since", since, keep.now())
         check_time("Unread for", unread, keep.now())
-        prefix, by = self.prefix.strip() or None, self.by or "table"
-        return keep.held_cost(prefix, since=since or "30d", by=by, unread=unread or None, wait=wait)
+        prefix, since = self.prefix.strip() or None, since or "30d"
+        if (
+            charts
+            and not unread
+            and self.by in (held := keep.held_costs(prefix, since=since, wait=wait)).value
+        ):
+            return held
+        one = keep.held_cost(prefix, since=since, by=self.by, unread=unread or None, wait=wait)
+        return Held({self.by: one.value}, one.time, one.outdated)
 
     def page_of(self, report: CostReport) -> Costs:
         word = self.find.strip().lower()
@@ -57,10 +66,7 @@ class CostsQuery(Choices):
 @pages.get("/cost")
 def cost_page(request: Request, site: CurrentSite, query: Annotated[CostsQuery, Query()]) -> Response:
     try:
-        asked = query.ask(site.keep, wait=False)
-        # The charts are of the whole, and lead to the lists.
-        shown = () if query.unread.strip() else ("table", "user", "tool")
-        charts = {by: query.model_copy(update={"by": by}).ask(site.keep, wait=False) for by in shown}
+        held = query.ask(site.keep, charts=True, wait=False)
     except (SettingsError, NotFoundError) as error:
         return render(request, "cost.html", status=400, query=query, problem=error.problem, costs=None)
     return render(
@@ -68,14 +74,14 @@ def cost_page(request: Request, site: CurrentSite, query: Annotated[CostsQuery, 
         "cost.html",
         query=query,
         problem=None,
-        costs=query.page_of(asked.value),
-        whole=asked.value,
-        charts={by: held.value for by, held in charts.items()},
-        as_of=min((held.time for held in (asked, *charts.values()) if held.outdated), default=None),
+        costs=query.page_of(held.value[query.by]),
+        whole=held.value[query.by],
+        charts={} if query.unread.strip() else held.value,
+        as_of=held.time if held.outdated else None,
     )
 
 
 @twins.get("/cost", response_model=Costs)
 def get_cost(site: CurrentSite, query: Annotated[CostsQuery, Query()]) -> JSONResponse:
     """As `bqkeep cost`, a page at a time."""
-    return answer(query.page_of(query.ask(site.keep).value))
+    return answer(query.page_of(query.ask(site.keep).value[query.by]))
