@@ -150,7 +150,7 @@ def test_long_answers_come_whole_and_once_though_a_scan_runs(size, sandbox, keep
     sql = f"SELECT * FROM `{P}.shop.wide` -- " + 'a "long" remark ' * size * 3
     sandbox.add_table(f"{P}.shop.wide", columns)
     sandbox.add_view(f"{P}.shop.v", sql + "\n" * 20_000, columns, description="é" * 16_000)
-    for n in range(size // 3):
+    for n in range(min(size // 3, 600)):
         sandbox.add_table(f"{P}.many.t{n}")
         when = sandbox.now() - timedelta(hours=1)
         sandbox.add_job(

@@ -33,7 +33,7 @@ others, such as `bqkeep scan`, are for the user to run."""
 _READ_ONLY = types.ToolAnnotations(
     read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False
 )
-_ATTEMPTS = 3
+_ATTEMPTS = 5
 
 
 def serve(keep: Keep) -> None:

@@ -105,14 +105,20 @@ def open_untouched(path: Path) -> Engine:
 @contextmanager
 def unless_changed(path: Path) -> Iterator[None]:
     """Refuses what `open_untouched` read with no lock, if a writer has come and changed the file under it."""
-    had_log, before = _has_log(path), stamp(path)[:1]
+    had_log, before = _has_log(path), stamp(path)
+    reason = "A job wrote to the catalog while it was being read."
+    changed = CatalogError(str(path), "catalog_changed", reason, "Ask again.")
     try:
         yield
+    except CatalogError:
+        # Opening a log fails while its writer makes or removes it.
+        if stamp(path) != before:
+            raise changed from None
+        raise
     finally:
         # A log that is there keeps a reader safe, and stays for as long as it reads.
-        if not (had_log and _has_log(path)) and stamp(path)[:1] != before:
-            reason = "A job wrote to the catalog while it was being read."
-            raise CatalogError(str(path), "catalog_changed", reason, "Ask again.")
+        if not (had_log and _has_log(path)) and stamp(path)[:1] != before[:1]:
+            raise changed
 
 
 def _has_log(path: Path) -> bool:
