@@ -187,13 +187,13 @@ def test_long_answers_come_whole_and_once_though_a_scan_runs(size, sandbox, keep
     assert len(removal["details"]) == size - 1
 
 
+@pytest.mark.slow
 def test_the_error_of_a_failed_profile_quotes_no_value(sandbox, keep, home, assistant):
-    home.connect(extra=UNPACED + "profile { store_values = true, filter = always }")
+    home.connect(extra=UNPACED + "profile { store_values = true, filter = \"table = 'v'\" }")
     sandbox.add_table(f"{P}.shop.t", "city STRING", [{"city": "Quokkaville"}])
-    clean_scan(keep)
     sandbox.add_view(f"{P}.shop.v", f"SELECT CAST(city AS INT64) AS n FROM `{P}.shop.t`", "n INT64")
     clean_scan(keep)
-    assert "Quokkaville" in keep.profile("c/shop/v").problems[0].reason
+    assert "Quokkaville" in keep.profile().problems[0].reason
     report = assistant().ask("report")
     assert report["findings"][0]["kind"] == "job_failed" and "Quokkaville" not in json.dumps(report)
 
