@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.catalog import UNPACED
 
+SLOW = pytest.mark.slow
 SET_UP = f"""{UNPACED}
 profile.filter = always
 usage.enabled = true
@@ -31,10 +32,11 @@ def outcome(keep, job):
 @pytest.mark.parametrize(
     ("job", "denied"),
     [
-        *((job, "*") for job in ("scan", "usage", "profile", "publish", "export")),
-        ("scan", "tables.list"),
+        ("scan", "*"),
         ("profile", "tables.getData"),
-        ("export", "tables.getData"),
+        *(pytest.param(job, "*", marks=SLOW) for job in ("usage", "profile", "publish", "export")),
+        pytest.param("scan", "tables.list", marks=SLOW),
+        pytest.param("export", "tables.getData", marks=SLOW),
     ],
 )
 def test_a_job_that_is_denied_everywhere_fails_until_it_is_allowed(sandbox, keep, job, denied):
@@ -91,9 +93,9 @@ def test_a_run_that_could_not_load_unchanged_files_still_counts(home, keep, monk
     ("job", "one_off"),
     [
         ("export", lambda keep: keep.export("shop.orders", to=keep.home / "by-hand")),
-        ("export", lambda keep: keep.export(exclude="people")),
+        pytest.param("export", lambda keep: keep.export(exclude="people"), marks=SLOW),
         ("profile", lambda keep: keep.profile("c/shop/orders", full=True)),
-        ("publish", lambda keep: keep.publish("acme-shop.meta.other")),
+        pytest.param("publish", lambda keep: keep.publish("acme-shop.meta.other"), marks=SLOW),
     ],
 )
 def test_a_one_off_neither_hides_a_failure_nor_is_one(sandbox, keep, job, one_off):

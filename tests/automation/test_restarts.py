@@ -47,6 +47,7 @@ def test_the_first_scheduled_runs_are_taken_up_after_a_restart(sandbox, home, st
     assert start(schedule=True).idle()
 
 
+@pytest.mark.slow
 def test_an_export_by_hand_does_not_cancel_the_catch_up(home, keep, calendar, start, eventually):
     keep.scan()
     calendar.offset = timedelta(days=-3)

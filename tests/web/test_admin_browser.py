@@ -18,6 +18,7 @@ def shop(sandbox, keep):
     assert not keep.scan().problems
 
 
+@pytest.mark.slow
 def test_back_after_signing_out_shows_no_page(browser, chromium, start):
     web = start()
     # Playwright turns off the cache that a user's Back button has.
@@ -73,6 +74,7 @@ def test_a_killed_export_of_the_command_line_turns_to_interrupted(browser, sandb
         expect(page.locator("#history .badge")).to_have_text(["interrupted", "done"])
 
 
+@pytest.mark.slow
 def test_a_table_is_profiled_on_a_phone_by_keyboard(browser, home, start):
     home.connect(extra=UNPACED + "fingerprint.sampling_amount = 20")
     with signed_in(browser, start(), viewport={"width": 375, "height": 700}) as page:
