@@ -19,6 +19,7 @@ from bqkeep.report.tables import is_misdated
 from bqkeep.sql.lineage import trace
 from bqkeep.store import trends
 from bqkeep.store.answers import changes_of, table_or_field
+from bqkeep.store.column_graph import ColumnGraph
 from bqkeep.store.entries import StoredEntry, find_entry
 from bqkeep.store.history import ChangeQuery
 from bqkeep.store.moments import Moment, moment_in
@@ -69,7 +70,7 @@ def table_extras(scope: Scope, table: TableDetails, now: datetime) -> TableExtra
         exports=[one for one in latest_exports(scope, stored.entry.ref) if not at or one.time <= at],
         referenced={name: other.entry.key for name in names if (other := find_entry(scope, name, at))},
         changes=changes_of(scope, ChangeQuery(table.key, until=at, kinds=kinds, limit=_CHANGES), trace),
-        lineage=neighbourhood(scope, stored, None, trace, _RELATIVES),
+        lineage=neighbourhood(ColumnGraph(scope, trace), stored, None, _RELATIVES),
         inherited=inherited_protection(scope, stored),
         rhythm=rhythm,
         findings=rhythm.signs if rhythm else (),

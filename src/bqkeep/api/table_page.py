@@ -58,13 +58,14 @@ class TablePage(Questions):
         with self._reading(at) as scope:
             return lineage_of(scope, key, trace, columns=columns)
 
-    def lineage_graph(self, key: str, *, at: Time | None = None) -> Graph:
-        """The nearest relatives of an entry or a field, and every edge among them."""
-        from bqkeep.store.answers import table_or_field
-        from bqkeep.store.neighbourhood import neighbourhood
+    def drawn_lineage(
+        self, key: str, *, at: Time | None = None, columns: bool = False
+    ) -> tuple[Lineage, Graph]:
+        """`lineage_at`, and a graph of the nearest relatives with every edge among them."""
+        from bqkeep.store.answers import drawn_lineage_of
 
         with self._reading(at) as scope:
-            return neighbourhood(scope, *table_or_field(scope, key), trace, _RELATIVES)
+            return drawn_lineage_of(scope, key, trace, _RELATIVES, columns=columns)
 
     @contextmanager
     def _reading(self, at: Time | None) -> Iterator["Scope"]:

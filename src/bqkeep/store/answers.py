@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from bqkeep.model.errors import NotFoundError
+from bqkeep.model.graphs import Graph
 from bqkeep.model.inventory import DELETED
 from bqkeep.model.results import Change, DatasetDetails, Lineage, TableDetails, table_details
 from bqkeep.store import connections, entries
@@ -16,6 +17,7 @@ from bqkeep.store.job_usage import usage_of
 from bqkeep.store.kept_values import latest_profile
 from bqkeep.store.lineage import lineage
 from bqkeep.store.moments import moment_in
+from bqkeep.store.neighbourhood import neighbourhood
 from bqkeep.store.scope import Scope, split_table_key
 
 _TIMELINE_LENGTH = 10
@@ -60,11 +62,21 @@ def changes_of(scope: Scope, query: ChangeQuery, trace: Trace) -> list[Change]:
 
 
 def lineage_of(scope: Scope, key: str, trace: Trace, *, columns: bool) -> Lineage:
-    graph = ColumnGraph(scope, trace)
-    stored, path = table_or_field(scope, key)
+    return _lineage(ColumnGraph(scope, trace), *table_or_field(scope, key), columns=columns)
+
+
+def drawn_lineage_of(
+    scope: Scope, key: str, trace: Trace, most: int, *, columns: bool
+) -> tuple[Lineage, Graph]:
+    """With its `most` nearest relatives on each side as a graph. The SQL is followed once for both."""
+    graph, (stored, path) = ColumnGraph(scope, trace), table_or_field(scope, key)
+    return _lineage(graph, stored, path, columns=columns), neighbourhood(graph, stored, path, most)
+
+
+def _lineage(graph: ColumnGraph, stored: entries.StoredEntry, path: str | None, *, columns: bool) -> Lineage:
     if path is not None:
         return field_lineage(graph, stored, path)
-    found = lineage(scope, stored)
+    found = lineage(graph.scope, stored)
     return with_columns(graph, stored, found) if columns else found
 
 

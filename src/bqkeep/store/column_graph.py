@@ -59,7 +59,7 @@ class ColumnGraph:
     def __init__(self, scope: Scope, trace: Trace) -> None:
         self.scope, self._trace = scope, trace
         self._entries: dict[str, StoredEntry | None] = {}
-        self._named = cache(lambda ref, connection: entries_named(scope, ref, connection))
+        self._named = cache(self._find_named)
         self._readers = cache(lambda ref, views_only: list(direct_readers(scope, ref, views_only)))
         self._jobs_from = cache(lambda ref: flows_from(scope, ref))
         self._views: dict[tuple[str, tuple[tuple[str, Schema], ...]], Step] = {}
@@ -94,6 +94,11 @@ class ColumnGraph:
     def names_in_jobs(self) -> set[str]:
         """The bare name of each table that any job has touched."""
         return set(self.scope.db.scalars(select(shape_tables.c.name).distinct()))
+
+    def _find_named(self, ref: TableRef, connection: str) -> dict[str, StoredEntry]:
+        found = entries_named(self.scope, ref, connection)
+        self._entries |= found
+        return found
 
     def _job(self, job: JobFlow, target: str | None, near: StoredEntry) -> Step:
         columns = {path: self._places(sources, near) for path, sources in job.flow.columns.items()}

@@ -7,20 +7,19 @@ from functools import cache
 from bqkeep.model.fields import walk
 from bqkeep.model.graphs import Edge, Graph, Node
 from bqkeep.model.refs import TableRef
-from bqkeep.store.column_graph import ColumnGraph, Place, Trace
+from bqkeep.store.column_graph import ColumnGraph, Place
 from bqkeep.store.column_lineage import FieldLinks
 from bqkeep.store.entries import StoredEntry
 from bqkeep.store.lineage import doubted_readers, entries_named, made_from, written_from
 from bqkeep.store.readers import direct_readers
-from bqkeep.store.scope import Scope
 
 # What is one step from a place, each with whether a job makes that step. A table's place has an empty path.
 _Step = Callable[[Place], Iterable[tuple[Place, bool]]]
 
 
-def neighbourhood(scope: Scope, stored: StoredEntry, path: str | None, trace: Trace, most: int) -> Graph:
+def neighbourhood(catalog: ColumnGraph, stored: StoredEntry, path: str | None, most: int) -> Graph:
     """With up to `most` relatives on each side."""
-    catalog, start = ColumnGraph(scope, trace), (stored.entry.key, path or "")
+    start = stored.entry.key, path or ""
     if path is None:
         tables = _TableLinks(catalog, stored)
         nodes, edges = _walk(start, (tables.sources, tables.readers, tables.sources_met), tables.entry, most)

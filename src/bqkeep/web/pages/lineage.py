@@ -44,10 +44,9 @@ def lineage_page(
     if typed:
         return from_form(request, site, when)
     try:
-        found = site.keep.lineage_at(key, at=when.time, columns=columns)
+        found, graph = site.keep.drawn_lineage(key, at=when.time, columns=columns)
     except NotFoundError as error:
         return absence_page(request, site, key, when, error)
-    graph = site.keep.lineage_graph(key, at=when.time)
     return render(
         request,
         "lineage.html",
@@ -67,5 +66,7 @@ def lineage(
     site: CurrentSite, key: str, when: When, columns: bool = False, graph: bool = False
 ) -> JSONResponse:
     """As `bqkeep lineage`, of a table or a field. `graph` adds the boxes and arrows that the page draws."""
-    found = jsonable(site.keep.lineage_at(key, at=when.time, columns=columns))
-    return answer(found | ({"graph": site.keep.lineage_graph(key, at=when.time)} if graph else {}))
+    if not graph:
+        return answer(site.keep.lineage_at(key, at=when.time, columns=columns))
+    found, drawn = site.keep.drawn_lineage(key, at=when.time, columns=columns)
+    return answer(jsonable(found) | {"graph": drawn})
