@@ -23,7 +23,7 @@ def test_from_search_to_a_field_its_profile_and_a_schema_diff_by_keyboard(page):
     page.locator("summary", has_text="address").press("Enter")
     expect(city).to_be_hidden()
 
-    page.get_by_role("link", name="Profile").press("Enter")
+    page.get_by_role("link", name="Profile", exact=True).press("Enter")
     numbers = page.locator("#profile article", has_text="customer_id")
     expect(numbers.get_by_role("img", name="Histogram from 1 to")).to_be_in_viewport()
     expect(numbers.get_by_role("img", name="Box plot")).to_be_visible()
@@ -80,10 +80,10 @@ def test_chromium_resolves_no_name(browser, estate):
 
 
 def test_a_description_stays_text_in_live_search(page):
-    page.goto("/search")
+    page.goto("/search?limit=5")
     page.get_by_role("searchbox").fill("etude")
     expect(page.locator("#results .about").first).to_have_text(MARKUP)
-    expect(page).to_have_url(re.compile(r"\?q=etude$"))
+    expect(page).to_have_url(re.compile(r"\?q=etude&limit=5$"))
     page.locator("#results a").first.click()
     expect(page).to_have_title(f"shop.{ODD_TABLE} · bqkeep")
     expect(page.locator(".lede")).to_have_text(MARKUP)

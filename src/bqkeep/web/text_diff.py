@@ -14,7 +14,7 @@ from bqkeep.model.narration import value_in_words
 _SHORT = 100
 _CONTEXT_LINES, _CONTEXT_LETTERS = 2, 80
 # difflib takes quadratic time. Past this many items between the first edit and the last, all count as edited.
-_MOST_COMPARED = 1000
+_MOST_COMPARED = 2000
 _WORDS = re.compile(r"\w+|\n|[^\S\n]+|.")
 
 Style = Literal["same", "added", "removed", "skipped"]

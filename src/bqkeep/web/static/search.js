@@ -22,7 +22,7 @@ function searchAsYouType(form) {
     latest?.abort();
     const { signal } = (latest = new AbortController());
     if (!onPage && !input.value.trim()) return close();
-    const address = `/search?${new URLSearchParams({ q: input.value })}`;
+    const address = `/search?${new URLSearchParams(new FormData(form))}`;
     await pause(TYPING_PAUSE_MS);
     const page = await fetchPage(onPage ? address : `${address}&limit=${SUGGESTIONS}`, signal).catch(() => null);
     const results = page?.getElementById("results");
