@@ -8,6 +8,7 @@ import pytest
 import typer.main
 
 import bqkeep
+from bqkeep.api.questions import Questions
 from bqkeep.cli.app import app
 from bqkeep.model.results import FieldDetails
 from bqkeep.scan.report import ScanSummary
@@ -51,7 +52,7 @@ def test_the_reference_has_each_json_key(command, result):
 
 # What only our own faces call, and `close` and `home`, which the page shows in use.
 UNDOCUMENTED = {"close", "home", "now"} | {
-    name for part in bqkeep.Keep.__bases__ for name in vars(part) if not name.startswith("_")
+    name for name in set(dir(bqkeep.Keep)) - {*vars(bqkeep.Keep), *vars(Questions)} if name[0] != "_"
 }
 
 

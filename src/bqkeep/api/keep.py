@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bqkeep.api.admin import Admin
-from bqkeep.api.catalog_pages import CatalogPages
 from bqkeep.api.questions import Time
 from bqkeep.api.table_page import TablePage
 from bqkeep.api.versions_page import VersionsPage
 from bqkeep.check.report import CheckReport
 from bqkeep.config.export_options import OPTIONS
-from bqkeep.config.home import load_connections, project_connection
+from bqkeep.config.home import load_connections
 from bqkeep.config.jobs import JOBS
 from bqkeep.model.errors import CatalogError, NotFoundError, SettingsError
 from bqkeep.model.progress import OnProgress, ignore_progress
@@ -43,7 +42,7 @@ class HistorySize:
     profiles: int
 
 
-class Keep(Admin, CatalogPages, TablePage, VersionsPage):
+class Keep(Admin, TablePage, VersionsPage):
     """A home, found as the command line finds it. Each method does what the command of its name does.
 
     Jobs run on every connection, or those of `codes`, or `project` with no file. They return what went
@@ -169,31 +168,10 @@ class Keep(Admin, CatalogPages, TablePage, VersionsPage):
         self, prefix: str | None = None, *, since: Time = "30d", by: str = "table", unread: Time | None = None
     ) -> "CostReport":
         """From the catalog alone. The connection files give the prices."""
-        from bqkeep.api.costs import CostQuery, Pricing
-        from bqkeep.store.connections import registrations
-        from bqkeep.store.entries import is_known
+        from bqkeep.api.costs import CostQuery, cost_reports
 
-        now = self.now()
-        query = CostQuery(prefix, parse_time(since, now), by, self._time(unread), now)
-        if by not in ("table", "user", "tool"):
-            raise SettingsError("--by", "bad_arguments", f"It cannot be {by!r}.", "Use table, user or tool.")
-        if query.unread and by != "table":
-            raise SettingsError("--unread", "bad_arguments", "It lists tables.", "Leave out --by.")
-        for flag, moment in (("--since", query.since), ("--unread", query.unread)):
-            if moment and moment >= now:
-                raise SettingsError(flag, "bad_time", "It is not in the past.", "Give an age, such as 90d.")
-        loaded = load_connections(self.home)
-        with self._home.reading() as scope:
-            if prefix and not is_known(scope, prefix):
-                reason = "The catalog has nothing under this key."
-                raise NotFoundError(
-                    prefix, "not_found", reason, "Look for it with `bqkeep search` or `bqkeep ls`."
-                )
-            fileless = [project_connection(one.code) for one in registrations(scope.db) if one.file is None]
-            report = Pricing(
-                scope, {one.code: one for one in (*fileless, *loaded.connections)}, query
-            ).report()
-        return replace(report, problems=(*loaded.problems, *report.problems))
+        query = CostQuery.parse(prefix, since, by, unread, self.now())
+        return cost_reports(self._home, query, load_connections(self.home, offline=True), [by])[by]
 
     def report(
         self, *, since: Time | None = None, send: bool = False, codes: Sequence[str] = ()

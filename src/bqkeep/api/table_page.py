@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
-from bqkeep.api.questions import Questions, Time
+from bqkeep.api.catalog_pages import CatalogPages
+from bqkeep.api.questions import Time
 from bqkeep.model.graphs import Graph
 from bqkeep.model.results import Lineage, TableDetails
 from bqkeep.model.usage import Cost
 from bqkeep.sql.lineage import trace
 
 if TYPE_CHECKING:
-    from bqkeep.api.catalog_pages import CatalogPages
     from bqkeep.api.table_extras import TableExtras
     from bqkeep.store.moments import Moment
     from bqkeep.store.scope import Scope
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _RELATIVES = 40
 
 
-class TablePage(Questions):
+class TablePage(CatalogPages):
     def table_extras(self, table: TableDetails, *, at: Time | None = None) -> "TableExtras":
         from bqkeep.api.table_extras import table_extras
 
@@ -29,9 +29,7 @@ class TablePage(Questions):
             extras = table_extras(scope, table, self.now())
         if at is not None:
             return extras
-        # Keep is both, and holds one report for all the pages.
-        pages = cast("CatalogPages", self)
-        report, priced = pages.held_report(wait=False), pages.held_cost(table.key).value
+        report, priced = self.held_report(wait=False), self.held_cost(table.key).value
         findings = [one for one in report.value.findings if table.key == one.key or table.key in one.also]
         # What is dropped, and had no jobs, is not listed.
         nothing = Decimal() if table.deleted else None
