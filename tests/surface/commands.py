@@ -42,6 +42,7 @@ def json_keys(home):
     for name, arguments in _LISTS.items():
         printed = set(home.json(name, *arguments))
         keys[name] = printed.union(*(python.result_keys(name, key) for key in printed - {"problems"}))
+    keys["ls"] |= set(home.json("ls", "--fields")) | python.keys(bqkeep.FieldSummary, "fields[]")
     for name in ("show", "lineage"):
         keys[name] |= set(home.json(name, "c/shop/orders"))
     keys["init"] = set(home.json("init", "--project", "acme-other"))

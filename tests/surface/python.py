@@ -33,7 +33,9 @@ def names(listed, sandbox):
 
 def result_keys(method, prefix=""):
     """The JSON keys of what a method of `Keep` returns, at every depth."""
-    returned = inspect.signature(getattr(bqkeep.Keep, method)).return_annotation
+    function = getattr(bqkeep.Keep, method)
+    plain, *_ = *typing.get_overloads(function), function
+    returned = inspect.signature(plain).return_annotation
     holder = type("Holder", (), {"__annotations__": {"returned": returned}})
     return keys(typing.get_type_hints(holder, _exported())["returned"], prefix)
 
