@@ -58,8 +58,8 @@ def assert_story(told):
     before, broken, after = re.findall(r"orders +revenue\n +([\d,]+) +([\d,.]+)\n", told)
     assert before == after and int(broken[0].replace(",", "")) < int(before[0].replace(",", "")) / 4
     first, second = re.findall(r"\$ bqkeep report\n(.*?)\n\n", told, re.DOTALL)
-    assert first.startswith("shrank      demo/shop/orders (new)") and "\n1 finding among" in first
-    assert second.startswith("No findings among")
+    assert first.startswith("shrank      demo/shop/orders (new)") and "\n1 finding. Watching" in first
+    assert second.startswith("No findings. Watching")
     assert "by data-retention@example.com with Airflow" in told
     assert "  demo/marts/customer_segments\n" in told
     assert re.search(r"acme-shop.shop.orders +TABLE +replaced +3 +[\d,]+ +yes", told)
