@@ -188,14 +188,17 @@ def test_long_answers_come_whole_and_once_though_a_scan_runs(size, sandbox, keep
 
 
 @pytest.mark.slow
-def test_the_error_of_a_failed_profile_quotes_no_value(sandbox, keep, home, assistant):
-    home.connect(extra=UNPACED + "profile { store_values = true, filter = \"table = 'v'\" }")
+def test_the_error_of_a_failed_job_quotes_no_value(sandbox, keep, home, assistant):
+    exports = 'exports += { names = ["shop.v"], to = "copy" }\n'
+    home.connect(extra=UNPACED + exports + "profile { store_values = true, filter = \"table = 'v'\" }")
     sandbox.add_table(f"{P}.shop.t", "city STRING", [{"city": "Quokkaville"}])
     sandbox.add_view(f"{P}.shop.v", f"SELECT CAST(city AS INT64) AS n FROM `{P}.shop.t`", "n INT64")
     clean_scan(keep)
     assert "Quokkaville" in keep.profile().problems[0].reason
+    assert "Quokkaville" in keep.export().problems[0].reason
     report = assistant().ask("report")
-    assert report["findings"][0]["kind"] == "job_failed" and "Quokkaville" not in json.dumps(report)
+    assert "Quokkaville" not in json.dumps(report)
+    assert sorted(one["kind"] for one in report["findings"]) == ["copy_stale", "job_failed", "job_failed"]
 
 
 def test_a_read_that_a_writer_may_have_spoiled_is_refused(home):

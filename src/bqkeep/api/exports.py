@@ -53,6 +53,9 @@ def export_work(
 
         done = export(own, progress=progress, now=clock, beside=beside, expected=expected, on_each=judge)
         reports.append(done)
+        # What the catalog keeps reaches alerts and assistants, and no erasure.
+        remedy = "To see the error, run `bqkeep export`."
+        done = replace(done, problems=tuple(one.unquoted(remedy) for one in done.problems))
         if not (options.to or options.forget or done.dry_run):
             note_copies(home.path, {unit.to for unit in done.units if unit.action in ("copied", "unchanged")})
             record_copies(home, own[0][0].code, done, started)

@@ -1,6 +1,6 @@
 """What can go wrong. Every failure names its object, its cause and its remedy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 # The codes of failures that are no one object's fault.
@@ -18,6 +18,8 @@ OUTAGES = frozenset(
         "unreachable",
     }
 )
+# Their reasons repeat BigQuery, Arrow or Spark, which quote the value that they failed on.
+_MAY_QUOTE = frozenset({"bad_answer", "invalid", "spark_failed", "unreadable_rows"})
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Problem:
     code: str
     reason: str
     remedy: str
+
+    def unquoted(self, remedy: str) -> "Problem":
+        """Fit to be stored, by a job that reads rows. `remedy` says where to see what is withheld."""
+        if self.code not in _MAY_QUOTE:
+            return self
+        return replace(self, reason="It could not be read, and the error may quote a value.", remedy=remedy)
 
 
 class BqkeepError(Exception):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
@@ -218,10 +218,7 @@ class _ConnectionRun:
 
 def _unquoted(problem: Problem) -> Problem:
     """A view that fails on a row quotes the value."""
-    if problem.code not in ("invalid", "bad_answer"):
-        return problem
-    reason = "It could not be read, and the error may quote a value."
-    return replace(problem, reason=reason, remedy="To see the error, query it in BigQuery.")
+    return problem.unquoted("To see the error, query it in BigQuery.")
 
 
 def _explained(key: str, error: BqkeepError) -> Problem:
