@@ -205,7 +205,7 @@ class Admin(Questions):
         from bqkeep.report.sending.job import send, senders
 
         home, runner = self._home, self._runner("report")
-        with runner.loading(codes, None) as loaded:
+        with runner.loading(codes, None, sending=True) as loaded:
             connections = senders(loaded.connections)
             for connection in connections:
                 home.register(connection)

@@ -109,11 +109,17 @@ class Home:
             yield Scope(db, self._codes_in_use(registrations(db)), unapplied)
 
     def connections(
-        self, codes: Sequence[str] = (), project: str | None = None, *, with_fileless: bool = False
+        self,
+        codes: Sequence[str] = (),
+        project: str | None = None,
+        *,
+        with_fileless: bool = False,
+        sending: bool = False,
     ) -> Loaded:
         """Those that a job should run on. Raises SettingsError if that leaves none.
 
         `with_fileless` adds, unless some were picked, those that `--project` has put in the catalog.
+        Only for `sending` is `report.notify` read, so that no other job needs its secrets.
         """
         if isinstance(codes, str):
             codes = [codes]
@@ -122,8 +128,8 @@ class Home:
                 raise SettingsError(
                     "--project", "bad_arguments", "It stands in place of -c.", "Give only one of them."
                 )
-            return self._project(project)
-        loaded = load_connections(self.path, codes)
+            return self._project(project, sending)
+        loaded = load_connections(self.path, codes, sending=sending)
         if with_fileless and not codes:
             extra = sorted(self._fileless_codes() - {connection.code for connection in loaded.connections})
             loaded = replace(loaded, connections=(*loaded.connections, *map(project_connection, extra)))
@@ -179,7 +185,7 @@ class Home:
                 self._catalog.close()
             self._catalog = None
 
-    def _project(self, project: str) -> Loaded:
+    def _project(self, project: str, sending: bool) -> Loaded:
         adhoc = project_connection(project)
         codes = {file: read_code(file) for file in connection_files(self.path)}
         if adhoc.code not in codes.values():
@@ -189,7 +195,7 @@ class Home:
                     raise SettingsError(str(file), "bad_settings", reason, "Run `bqkeep check`.")
             return Loaded((adhoc,), ())
         # One code is one history, so the file that has this code decides what it means.
-        loaded = self.connections([adhoc.code])
+        loaded = self.connections([adhoc.code], sending=sending)
         if loaded.connections[0].project != project:
             reason = f"{loaded.connections[0].file} uses this code for something else."
             raise SettingsError(

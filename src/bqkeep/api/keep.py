@@ -75,7 +75,7 @@ class Keep(Admin, TablePage, VersionsPage):
     def check(self, *, codes: Sequence[str] = (), project: str | None = None) -> CheckReport:
         from bqkeep.check.capabilities import check_connection
 
-        loaded = self._home.connections(codes, project)
+        loaded = self._home.connections(codes, project, sending=True)
         reports = [check_connection(connection) for connection in loaded.connections]
         problems = (*loaded.problems, *(problem for report in reports for problem in report.problems))
         return CheckReport(tuple(one for report in reports for one in report.checks), problems)

@@ -28,12 +28,12 @@ class Runner:
 
     @contextmanager
     def loading(
-        self, codes: Sequence[str], project: str | None, *, with_fileless: bool = False
+        self, codes: Sequence[str], project: str | None, *, with_fileless: bool = False, sending: bool = False
     ) -> Iterator[Loaded]:
         """The connections to run on, for a block that plans the work and calls `run`."""
         picked = [project] if project else [codes] if isinstance(codes, str) else codes
         try:
-            self.loaded = self.home.connections(codes, project, with_fileless=with_fileless)
+            self.loaded = self.home.connections(codes, project, with_fileless=with_fileless, sending=sending)
         except BqkeepError as error:
             self.record_unloaded(picked, Loaded((), (error.problem, *error.others)))
             raise

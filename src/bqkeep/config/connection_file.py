@@ -39,7 +39,8 @@ from bqkeep.model.families import ShardRule
 _FLAG = TypeAdapter(bool)
 _QUOTED_REFERENCE = re.compile(r"\$\{[\w.?-]+\}")
 _SHARD_PATTERN = "inventory.partition.pattern"
-_FOR_CALLS = (("connection", "json_key"), ("fingerprint", "json_key"), ("proxy",), ("report", "notify"))
+_FOR_CALLS = (("connection", "json_key"), ("fingerprint", "json_key"), ("proxy",))
+_FOR_SENDING = ("report", "notify")
 _NEVER_ASKED_ABOUT = ("connection", "endpoints", "fingerprint")
 _REMEDY_BY_MISTAKE = {
     "bool_parsing": "Write true or false.",
@@ -58,13 +59,18 @@ class ConnectionFile:
     """A connection file, read no further than is asked: a disabled one needs none of its secrets.
 
     One that is read `offline`, for a question that calls nothing, has no keys, proxy or URLs to notify.
+    One that is not for `sending` lacks just those URLs.
     While settings are `sealed` it also lacks whatever else about BigQuery only a secret or a variable tells.
     """
 
-    def __init__(self, document: Document, file: Path, home: Path, *, offline: bool = False) -> None:
+    def __init__(
+        self, document: Document, file: Path, home: Path, *, offline: bool = False, sending: bool = True
+    ) -> None:
         self._plain = document
         self._sealed = is_sealed()
-        kept = document.without(*_FOR_CALLS) if offline or self._sealed else document
+        kept = document if sending else document.without(_FOR_SENDING)
+        if offline or self._sealed:
+            kept = kept.without(*_FOR_CALLS, _FOR_SENDING)
         self._document = kept.using(self._outside)
         self._file = file
         self._home = home

@@ -73,9 +73,11 @@ def is_disabled(file: Path) -> bool:
         return False
 
 
-def load_connections(home: Path, codes: Sequence[str] = (), *, offline: bool = False) -> Loaded:
+def load_connections(
+    home: Path, codes: Sequence[str] = (), *, offline: bool = False, sending: bool = True
+) -> Loaded:
     """Every enabled connection, or just those of `codes`; naming an unknown or disabled one is an error."""
-    by_code, problems = _open_files(home, codes, offline)
+    by_code, problems = _open_files(home, codes, offline, sending)
     if codes:
         for code in codes:
             if code not in by_code:
@@ -111,7 +113,7 @@ def project_connection(project: str) -> Connection:
 
 
 def _open_files(
-    home: Path, codes: Sequence[str], offline: bool
+    home: Path, codes: Sequence[str], offline: bool, sending: bool
 ) -> tuple[dict[str, dict[Path, "ConnectionFile"]], list[Problem]]:
     """Files by their code, which is empty if they have none."""
     from bqkeep.config.connection_file import ConnectionFile
@@ -127,7 +129,7 @@ def _open_files(
     problems = []
     for path in paths:
         try:
-            file = ConnectionFile(read_hocon(path), path, home, offline=offline)
+            file = ConnectionFile(read_hocon(path), path, home, offline=offline, sending=sending)
             by_code[file.code() or ""][path] = file
         except SettingsError as error:
             problems.append(error.problem)

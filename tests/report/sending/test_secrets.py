@@ -57,7 +57,10 @@ def test_no_failure_or_success_lets_a_url_out(failing, hook, other_hook, mailbox
 
 def test_the_command_and_the_pages_show_no_url(sandbox, home, hook, start):
     home.connect(project="no-such-project", extra="report.notify = [${HOOK}]")
-    home.run("scan", env={"HOOK": hook.url})
+    # Only what sends, or checks the settings, needs the variable.
+    assert [one["code"] for one in home.json("scan", code=1)["problems"]] == ["not_found"]
+    for command in (["report", "--send"], ["check"]):
+        assert home.json(*command, code=2)["problems"][0]["code"] == "missing_variable"
     hook.status = 500
     refused = home.run("report", "--send", "--verbose", env={"HOOK": hook.url})
     assert refused.code == 3 and "URL 1 of report.notify" in refused.stderr
