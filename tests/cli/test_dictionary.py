@@ -33,7 +33,7 @@ def test_every_column_or_only_some_now_or_then(sandbox, keep, home):
     assert paths(keep, "c/shop/orders", undocumented=True) == paths(keep, protected=True) == [before[4]]
     listed, shown = home.json("ls", "c/shop/orders", "--fields")["fields"], home.json("show", "c/shop/orders")
     for one, field in zip(listed, shown["fields"], strict=True):
-        assert one.items() <= (field | {"table": "c/shop/orders"}).items()
+        assert one.items() <= (field | {"table": "c/shop/orders", "protected_through": None}).items()
     assert [one.path for one in keep.ls(fields=True) if one.older_shards_only] == ["old"]
     lines = [line.split() for line in home.run("ls", "--fields").stdout.splitlines()]
     assert lines[4:6] == [
@@ -54,6 +54,28 @@ def test_every_column_or_only_some_now_or_then(sandbox, keep, home):
     assert home.json("ls", "--fields", "--at", "soon", code=2)["problems"]
     with pytest.raises(SettingsError, match="Add --fields"):
         keep.ls(undocumented=True)
+
+
+def test_protection_is_followed_through_views_and_shards(sandbox, keep, home):
+    tagged = [
+        {"name": "email", "type": "STRING", "policyTags": {"names": [TAG]}},
+        {"name": "n", "type": "INT64"},
+    ]
+    sandbox.add_table(f"{P}.shop.t", tagged)
+    sandbox.add_table(f"{P}.shop.e_20260101", tagged)
+    sandbox.add_table(f"{P}.shop.e_20260102", "email STRING, n INT64")
+    sandbox.add_view(f"{P}.shop.v", f"SELECT LOWER(email) AS m, n FROM `{P}.shop.t`", "m STRING, n INT64")
+    sandbox.add_view(f"{P}.shop.w", f"SELECT * FROM `{P}.shop.v`", "m STRING, n INT64")
+    sandbox.add_view(f"{P}.shop.x", f"SELECT n FROM `{P}.shop.t`, `elsewhere.d.t`", "n INT64")
+    clean_scan(keep)
+    then, protected = keep.now(), ["e_*/email", "t/email", "v/m", "w/m", "x/n"]
+    assert paths(keep, protected=True) == protected
+    *_, w, x = keep.ls(fields=True, protected=True)
+    assert (w.protected_through, x.protected_through[:8]) == (f"{P}.shop.t.email", "unknown:")
+    assert f"[protected through {P}.shop.t.email]" in home.run("ls", "c/shop/v", "--fields").stdout
+    sandbox.update(f"{P}.shop.t", "email STRING, n INT64")
+    clean_scan(keep)
+    assert (paths(keep, protected=True), paths(keep, protected=True, at=then)) == (["e_*/email"], protected)
 
 
 def test_csv_keeps_text_as_text(sandbox, keep, home):

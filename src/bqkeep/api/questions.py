@@ -120,10 +120,11 @@ class Questions:
             return list_entries(scope, prefix, self._time(at), deleted)
 
     def _fields(self, prefix: str | None, at: datetime | None, deleted: bool) -> Iterator[FieldSummary]:
+        from bqkeep.api.table_protection import protected_through
         from bqkeep.store.dictionary import list_fields
 
         with self._home.reading() as scope:
-            yield from list_fields(scope, prefix, at, deleted)
+            yield from list_fields(scope, prefix, at, deleted, protected_through)
 
     def show(self, key: str, *, at: Time | None = None) -> TableDetails | DatasetDetails:
         """An entry or a dataset. A shard's or a field's key gives its entry."""

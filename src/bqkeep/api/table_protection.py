@@ -45,6 +45,14 @@ def inherited_protection(scope: Scope, stored: StoredEntry) -> Inherited:
     return Inherited({path: field.protected_by for path, field in walk(verdict.schema) if field.protected_by})
 
 
+def protected_through(scope: Scope, stored: StoredEntry) -> Mapping[str, str]:
+    """By path. A field in doubt counts as protected, as it does for an export."""
+    found = inherited_protection(scope, stored)
+    if not found.doubt:
+        return found.fields
+    return {path: f"unknown: {found.doubt}" for path, _ in walk(stored.entry.all_fields)}
+
+
 def _has_tags_behind(scope: Scope, start: StoredEntry) -> bool:
     """Most views have none, and then no SQL need be parsed."""
     waiting, seen = [start], set[TableRef]()

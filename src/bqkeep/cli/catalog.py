@@ -32,7 +32,8 @@ def ls(
         bool, typer.Option("--undocumented", help="With --fields: only those with no description.")
     ] = False,
     protected: Annotated[
-        bool, typer.Option("--protected", help="With --fields: only those with a tag or a data policy.")
+        bool,
+        typer.Option("--protected", help="With --fields: only those that a tag or a data policy protects."),
     ] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the result as CSV.")] = False,
 ) -> None:
@@ -95,7 +96,8 @@ def _print_fields(found: Iterator["FieldSummary"]) -> None:
             one.key,
             f"ARRAY<{one.native_type}>" if one.multivalued else one.native_type,
             "(in older shards only) " * one.older_shards_only + (one.description or ""),
-            ", ".join((*one.policy_tags, *one.data_policies, *one.governance_tags)),
+            ", ".join((*one.policy_tags, *one.data_policies, *one.governance_tags))
+            or (one.protected_through and f"protected through {one.protected_through}"),
         )
         for one in found
     )

@@ -81,7 +81,10 @@ class Ls(Tool):
     deleted: bool = Field(False, description="List the dropped tables instead.")
     fields: bool = Field(False, description="List the tables' columns.")
     undocumented: bool = Field(False, description="With `fields`: only those with no description.")
-    protected: bool = Field(False, description="With `fields`: only those with a tag or a data policy.")
+    protected: bool = Field(
+        False,
+        description="With `fields`: only those that a tag or a data policy protects, through views too.",
+    )
 
     def answer(self, keep: Keep) -> Json:
         found = keep.ls(**self.model_dump(exclude={"cursor"}))

@@ -31,7 +31,10 @@ class TableSummary:
 
 @dataclass(frozen=True, slots=True)
 class FieldSummary:
-    """One line of the data dictionary. `table` is its entry's key; the rest is as in FieldDetails."""
+    """One line of the data dictionary. `table` is its entry's key; most of the rest is as in FieldDetails.
+
+    A field is `protected` by a tag of its own, or `protected_through` a column behind it.
+    """
 
     key: str
     table: str
@@ -45,6 +48,7 @@ class FieldSummary:
     data_policies: tuple[str, ...]
     governance_tags: tuple[str, ...]
     protected: bool
+    protected_through: str | None
     older_shards_only: bool
 
 
