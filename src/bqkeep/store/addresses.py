@@ -12,6 +12,11 @@ from bqkeep.store.scope import Scope, dataset_named
 from bqkeep.store.tables import datasets, entries, members
 
 _SEPARATOR = re.compile(r"[./]")
+_DECORATOR = re.compile(r"(\$\w+|@-?\d+)\Z")
+# As audit logs and IAM write it.
+_RESOURCE = re.compile(
+    r"(?:bigquery\.googleapis\.com/)?projects/([^/]+)/datasets/([^/]+)(?:/tables/([^/]+))?"
+)
 # A dataset's name has the most in a key with a domain-scoped project.
 _MOST_SEPARATORS = 6
 _LONGEST = 4000
@@ -33,8 +38,10 @@ class Addressed(NamedTuple):
 
 
 def bare(text: str) -> str:
-    """Less SQL's quotes, and a partition's decorator."""
-    return re.sub(r"\$\w+\Z", "", text.replace("`", "").strip().strip("[]\"';/"))
+    """Less SQL's quotes, and a partition's or a time's decorator. A resource's name is spelled as in SQL."""
+    text = _DECORATOR.sub("", text.replace("`", "").strip().strip("[]\"';/"))
+    resource = _RESOURCE.fullmatch(text)
+    return ".".join(filter(None, resource.groups())) if resource else text
 
 
 def addressed_datasets(scope: Scope, text: str) -> list[int]:
@@ -86,8 +93,9 @@ def _inside(scope: Scope, parents: Select[Any], text: str) -> Iterator[Addressed
     )
     for entry_id, key, dropped, shard, deleted in scope.db.execute(shards):
         yield Addressed(entry_id, key, dropped or deleted is not None, path, shard, deleted)
+    name = name.removesuffix("*")
     if name[-1:].isdigit() and not path:
-        begun = members.c.name > name, members.c.name < name + "\U0010ffff", members.c.deleted.is_(None)
+        begun = members.c.name >= name, members.c.name < name + "\U0010ffff", members.c.deleted.is_(None)
         family = (
             select(members.c.entry).where(members.c.dataset_id == datasets.c.id, is_shard, *begun).limit(1)
         )
