@@ -112,6 +112,8 @@ def test_query_a_copy(shop, earlier, amazon, readers, follow, monkeypatch):
             table = query.find(sqlglot.exp.Table)
             found = glue.get_table(DatabaseName=table.db, Name=table.name)["Table"]["Parameters"]
             version = table.args.get("version")
+            # Trino's Iceberg connector refuses an INTEGER, which a small number is.
+            assert not version or version.expression.is_type("bigint")
             at = f", snapshot_from_id => {version.expression}" if version else ""
             scan = sqlglot.parse_one(f"FROM iceberg_scan('{found['metadata_location']}'{at})", "duckdb")
             table.replace(scan.find(sqlglot.exp.Table))

@@ -34,8 +34,9 @@ def test_run_it_unattended(shop, earlier, amazon, slack, user, follow, eventuall
         user.login_file.unlink()
         make_the_account(guide, shop.box)
         guide.write("exports")
-        secrets = dict(line.split("=", 1) for line in guide.write("TOKEN").read_text().splitlines())
+        variables = guide.write("CREDENTIALS")
         guide.run("chmod")
+        secrets = dict(line.split("=", 1) for line in variables.read_text().splitlines())
 
         shop.drop_loyalty_tier()
         server = start_the_unit(guide, secrets)
