@@ -141,6 +141,8 @@ def test_idle_exports_do_not_each_add_a_line_for_every_table_to_the_catalog(sand
         keep.export()
         keep.export("shop.other", to=home.path / "copy")
     with closing(sqlite3.connect(home.path / "catalog.db")) as db:
-        summaries = db.execute("SELECT summary FROM runs WHERE job = 'export' ORDER BY id").fetchall()
-    names = [sorted(one["table"][len(SHOP) + 1 :] for one in json.loads(s)["exports"]) for (s,) in summaries]
+        runs = db.execute("SELECT id, summary FROM runs WHERE job = 'export' ORDER BY id").fetchall()
+        lines = db.execute('SELECT run_id, "table" FROM exported ORDER BY 2').fetchall()
+    assert not any("people" in summary for _, summary in runs)
+    names = [[table[len(SHOP) + 1 :] for own, table in lines if own == run] for run, _ in runs]
     assert names == [["other", "people"], [], ["other"], ["people"], ["other"]]

@@ -133,7 +133,7 @@ def _copies(scope: Scope, connections: Sequence[Connection]) -> list[CopyMetrics
             found[place] = CopyMetrics(
                 *place, True, known.oldest if known else None, known.behind if known else 0
             )
-    for run in runs.brief_runs(scope, "export", _EXPORTS_READ):
+    for run in runs.ended_runs(scope, "export", _EXPORTS_READ):
         if run.connection and run.is_one_off and run.outcome != FAILED:
             for place in ((run.connection, url) for url in run.summary.get("destinations", ())):
                 if place not in found or not (found[place].configured or found[place].whole):

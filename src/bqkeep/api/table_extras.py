@@ -20,11 +20,11 @@ from bqkeep.sql.lineage import trace
 from bqkeep.store import trends
 from bqkeep.store.answers import changes_of, table_or_field
 from bqkeep.store.column_graph import ColumnGraph
+from bqkeep.store.destinations import TableExport, latest_exports
 from bqkeep.store.entries import StoredEntry, find_entry
 from bqkeep.store.history import ChangeQuery
 from bqkeep.store.moments import Moment, moment_in
 from bqkeep.store.neighbourhood import neighbourhood
-from bqkeep.store.runs import TableExport, latest_exports
 from bqkeep.store.scope import Scope
 from bqkeep.store.table_pulse import has_forgotten, watched_table
 from bqkeep.store.trends import Shard, Size
@@ -67,7 +67,7 @@ def table_extras(scope: Scope, table: TableDetails, now: datetime) -> TableExtra
         moment=moment_in(scope, stored.id),
         history=trends.entry_sizes(scope, stored),
         members=trends.shards(scope, stored) if stored.entry.shards else (),
-        exports=[one for one in latest_exports(scope, stored.entry.ref) if not at or one.time <= at],
+        exports=[one for one in latest_exports(scope.db, stored.entry.ref) if not at or one.time <= at],
         referenced={name: other.entry.key for name in names if (other := find_entry(scope, name, at))},
         changes=changes_of(scope, ChangeQuery(table.key, until=at, kinds=kinds, limit=_CHANGES), trace),
         lineage=neighbourhood(ColumnGraph(scope, trace), stored, None, _RELATIVES),

@@ -20,7 +20,7 @@ from bqkeep.store import search_index, sqlite
 from bqkeep.store.tables import metadata
 
 # The Alembic revisions, oldest first. Listed here so that opening a current catalog does not load Alembic.
-FORMATS = ("0001", "0002", "0003", "0004")
+FORMATS = ("0001", "0002", "0003", "0004", "0005")
 
 
 class Catalog:

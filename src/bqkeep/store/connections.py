@@ -18,6 +18,7 @@ from bqkeep.store.tables import (
     copies,
     datasets,
     entries,
+    exported,
     profiles,
     runs,
     schemas,
@@ -84,9 +85,10 @@ def _erase_from_shared_runs(db: Connection, code: str) -> None:
             code == subject.partition("/")[0] or PurePath(subject).name == file or not names.isdisjoint(words)
         )
 
-    shared = select(runs.c.id, runs.c.summary, runs.c.problems).where(runs.c.connection.is_(None))
-    for run_id, summary, problems in db.execute(shared).all():
-        if "exports" in summary:
-            summary["exports"] = list(filterfalse(is_ours, summary["exports"]))
+    is_shared = runs.c.connection.is_(None)
+    lines = db.execute(select(*exported.c["id", "to", "table"]).join(runs).where(is_shared)).mappings()
+    ours = [one["id"] for one in lines if is_ours(dict(one))]
+    db.execute(delete(exported).where(sqlite.among(exported.c.id, ours)))
+    for run_id, problems in db.execute(select(runs.c.id, runs.c.problems).where(is_shared)).all():
         kept = list(filterfalse(is_ours, problems))
-        db.execute(update(runs).where(runs.c.id == run_id).values(summary=summary, problems=kept))
+        db.execute(update(runs).where(runs.c.id == run_id).values(problems=kept))

@@ -1,45 +1,26 @@
 """The record of each run of a job. A run is alive exactly while its process holds the run's lock."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Select,
-    Text,
-    cast,
-    func,
-    insert,
-    or_,
-    select,
-    type_coerce,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, Select, func, insert, or_, select, update
 
 from bqkeep.model.errors import Problem
 from bqkeep.model.jsonable import jsonable
-from bqkeep.model.refs import TableRef
 from bqkeep.model.runs import DONE, FAILED, INTERRUPTED, ONE_OFF, PARTIAL, RUNNING, UNLOADED, Result, Run
 from bqkeep.model.times import Clock
 from bqkeep.store.catalog import Catalog
+from bqkeep.store.destinations import record_tables
 from bqkeep.store.locks import is_held, run_lock, run_lock_file
 from bqkeep.store.scope import Scope
 from bqkeep.store.tables import runs
 
 # A denied estate can give a problem for every table, every hour.
 PROBLEMS_KEPT = 200
-_EXPORT_RUNS_READ = 10
 _ENDED = (DONE, PARTIAL, FAILED)
-# An export's summary may have a line for each of 100,000 tables.
-_BRIEF = select(
-    *(column for column in runs.c if column is not runs.c.summary),
-    type_coerce(func.json_remove(runs.c.summary, "$.exports"), runs.c.summary.type).label("summary"),
-)
 
 
 class OpenRun:
@@ -71,33 +52,18 @@ def recorded(
             yield run
         finally:
             end: dict[str, Any] = {"outcome": INTERRUPTED}
+            tables = ()
             if result := run.result:
                 summary, kept = jsonable(result.summary) | marks, jsonable(result.problems[:PROBLEMS_KEPT])
+                # There may be 100,000, which no reader of the run should have to parse.
+                tables = summary.pop("exports", ())
                 if len(kept) < len(result.problems):
                     summary["problems"] = len(result.problems)
                 end = {"outcome": result.outcome, "summary": summary, "problems": kept}
             with catalog.write() as db:
                 db.execute(update(runs).where(runs.c.id == run_id).values(finished=clock(), **end))
-                if result and job == "export":
-                    _drop_idle_tables(db, run_id, connection, end["summary"].get("exports", ()))
-
-
-def _drop_idle_tables(
-    db: Connection, run_id: int, connection: str | None, newer: Sequence[Mapping[str, Any]]
-) -> None:
-    """Only the latest export keeps the tables that it left alone, or each would add a line for them all."""
-    places = {(one["to"], one["table"]) for one in newer}
-    earlier = select(runs).where(runs.c.job == "export", runs.c.connection == connection, runs.c.id < run_id)
-    for run in _stored(db, earlier.limit(_EXPORT_RUNS_READ)):
-        tables = run.summary.get("exports", [])
-        kept = [
-            one
-            for one in tables
-            if one["copied"] or one["removed"] or one["failed"] or (one["to"], one["table"]) not in places
-        ]
-        if len(kept) < len(tables):
-            summary = {**run.summary, "exports": kept}
-            db.execute(update(runs).where(runs.c.id == run.id).values(summary=summary))
+                if tables:
+                    record_tables(db, run_id, connection, tables)
 
 
 def recent_runs(
@@ -145,18 +111,6 @@ def _stored(db: Connection, statement: Select[Any]) -> list[Run]:
     ]
 
 
-@dataclass(frozen=True)
-class TableExport:
-    """What one run did with one table. The counts are of units, and `rows` are those that it copied."""
-
-    to: str
-    time: datetime
-    copied: int
-    unchanged: int
-    failed: int
-    rows: int
-
-
 def last_runs(scope: Scope) -> list[Run]:
     """The latest run of each job on each connection that came to its end, newest first.
 
@@ -191,7 +145,7 @@ def _regular(scope: Scope, *conditions: ColumnElement[bool], outcomes: Sequence[
 def latest_of_each(
     scope: Scope, outcomes: Sequence[str] = _ENDED, *conditions: ColumnElement[bool]
 ) -> list[Run]:
-    """For each job and connection, the latest run with one of these outcomes. Newest first, and brief."""
+    """For each job and connection, the latest run with one of these outcomes. Newest first."""
     in_use = or_(runs.c.connection.in_(scope.codes), runs.c.connection.is_(None))
     ids: list[int] = []
     for job, code in scope.db.execute(select(runs.c.job, runs.c.connection).where(in_use).distinct()).all():
@@ -199,19 +153,19 @@ def latest_of_each(
         # By id alone, SQLite stops at the first that fits, and parses no older summary.
         statement = select(runs.c.id).where(runs.c.id.in_(own), runs.c.outcome.in_(outcomes), *conditions)
         ids += scope.db.scalars(statement.order_by(runs.c.id.desc()).limit(1)).all()
-    return _stored(scope.db, _BRIEF.where(runs.c.id.in_(ids)))
+    return _stored(scope.db, select(runs).where(runs.c.id.in_(ids)))
 
 
-def brief_runs(scope: Scope, job: str, limit: int) -> list[Run]:
+def ended_runs(scope: Scope, job: str, limit: int) -> list[Run]:
     """The latest that came to their end, newest first."""
     own = runs.c.job == job, runs.c.connection.in_(scope.codes), runs.c.outcome.in_(_ENDED)
     latest = scope.db.scalars(select(runs.c.id).where(*own).order_by(runs.c.id.desc()).limit(limit)).all()
-    return _stored(scope.db, _BRIEF.where(runs.c.id.in_(latest)))
+    return _stored(scope.db, select(runs).where(runs.c.id.in_(latest)))
 
 
 def runs_ended_since(db: Connection, moment: datetime) -> list[Run]:
-    """Newest first, and brief."""
-    return _stored(db, _BRIEF.where(runs.c.finished >= moment))
+    """Newest first."""
+    return _stored(db, select(runs).where(runs.c.finished >= moment))
 
 
 def runs_stamp(db: Connection) -> tuple[Any, ...]:
@@ -219,16 +173,3 @@ def runs_stamp(db: Connection) -> tuple[Any, ...]:
     return tuple(
         db.execute(select(func.count(), func.count(runs.c.finished), func.max(runs.c.started))).one()
     )
-
-
-def latest_exports(scope: Scope, ref: TableRef) -> list[TableExport]:
-    """The latest to each destination, newest first."""
-    names_it = cast(runs.c.summary, Text).contains(json.dumps(str(ref)), autoescape=True)
-    statement = select(runs).where(runs.c.job == "export", names_it).limit(_EXPORT_RUNS_READ)
-    found: dict[str, TableExport] = {}
-    for run in read_runs(scope.db, statement):
-        for export in run.summary.get("exports", ()):
-            if export["table"] == str(ref):
-                counts = (export[name] for name in ("copied", "unchanged", "failed", "rows"))
-                found.setdefault(export["to"], TableExport(export["to"], run.started, *counts))
-    return list(found.values())

@@ -239,6 +239,18 @@ runs = Table(
     Index("runs_by_job", "job", "connection", "started"),
 )
 
+# What an export did with each table. The counts are of units, and `rows` are those that it copied.
+exported = Table(
+    "exported",
+    metadata,
+    _id(),
+    Column("run_id", Integer, ForeignKey("runs.id", ondelete="CASCADE"), nullable=False),
+    *(_required(name, Text) for name in ("to", "table")),
+    *(_required(name, BigInteger) for name in ("copied", "unchanged", "removed", "failed", "rows")),
+    Index("exported_by_run", "run_id"),
+    Index("exported_by_table", "table", "run_id"),
+)
+
 # Each entry's latest writes, packed, so that the report reads one row a table: see `store/pulses.py`.
 pulses = Table(
     "pulses",
