@@ -42,26 +42,26 @@ def mentions(query: Sequence[str], name: str, text: str) -> bool:
     return any(term.startswith(word) for word in present for term in (*name_terms(name), *prose_terms(text)))
 
 
+def _fit(word: str, terms: Sequence[str]) -> float:
+    return 1.0 if word in terms else 0.6 if any(term.startswith(word) for term in terms) else 0.0
+
+
 def score(query: Sequence[str], name: str, text: str, context: str) -> float:
     """How well a query matches: 0 unless each word begins a word of the name, text or context.
 
     The name counts most, above all when the query covers the whole of it.
     """
-    places = ((name_terms(name), 10.0), (prose_terms(text), 3.0), (name_terms(context), 1.0))
     total = 0.0
     for word in query:
-        best = max(
-            (
-                weight * (1 if term == word else 0.6)
-                for terms, weight in places
-                for term in terms
-                if term.startswith(word)
-            ),
-            default=0.0,
+        # A beginning in one place outweighs a whole word in the next, which then need not be split.
+        best = (
+            10 * _fit(word, name_terms(name))
+            or 3 * _fit(word, prose_terms(text))
+            or _fit(word, name_terms(context))
         )
         if not best:
             return 0.0
         total += best
     own = words(name)
-    covered = sum(any(term.startswith(word) for word in query) for term in own) / max(len(own), 1)
+    covered = sum(term.startswith(tuple(query)) for term in own) / max(len(own), 1)
     return total / len(query) + 4 * covered + (10 if "".join(own) == "".join(query) else 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import Row, func, select
@@ -90,8 +91,10 @@ def _by_words(
     asked = query, exact_term(text if text.isprintable() else ""), scope.codes, most
     losses = sqlite.matching_others(scope.db, sqlite.LOSSES, *asked)
     lost = lost_fields(scope.db, losses)
+    # Tables share many of their fields.
+    is_mentioned = cache(partial(mentions, query))
     for stored in _stored(scope, {*sqlite.matching_entries(scope.db, *asked, favourites), *losses}).values():
-        yield from _worded(text, query, stored, lost.get(stored.id, ()))
+        yield from _worded(text, query, is_mentioned, stored, lost.get(stored.id, ()))
     for row, dataset, result in _datasets(scope, sqlite.matching_others(scope.db, sqlite.DATASETS, *asked)):
         if _is_name(query, row.name):
             yield _Hit(result, _NAME, 0, row.id)
@@ -141,7 +144,11 @@ def _addressed(address: Addressed, stored: StoredEntry, lost: Iterable[LostField
 
 
 def _worded(
-    text: str, query: Sequence[str], stored: StoredEntry, lost: Iterable[LostField]
+    text: str,
+    query: Sequence[str],
+    is_mentioned: Callable[[str, str], bool],
+    stored: StoredEntry,
+    lost: Iterable[LostField],
 ) -> Iterator[_Hit]:
     entry, where = stored.entry, place(stored.entry)
 
@@ -158,7 +165,7 @@ def _worded(
     if stored.state == DELETED:
         return
     # A field is a hit for its own words; its table and its parents only narrow the search.
-    for path, name, result in _fields(stored, lost, lambda _, name, text: mentions(query, name, text)):
+    for path, name, result in _fields(stored, lost, lambda _, name, text: is_mentioned(name, text)):
         if points := score(query, name, result.description or "", f"{entry.name} {path} {where}"):
             yield hit(result, name, points)
 

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -33,8 +33,8 @@ from bqkeep.model.errors import CatalogError
 
 _BUSY_SECONDS = 60
 _PURGE_SECONDS = 10
-# Ranking every match of a common word would take seconds in a large catalog.
-_MATCHES_RANKED = 2000
+# No one search of the index gives more candidates than this.
+_MANY_MATCHES = 2000
 
 SEARCH_COLUMNS = ("whole_name", "name", "place", "about", "field_names", "field_texts")
 # An entry's row has its id. The rows of what it has lost, and of a dataset, have an id past these.
@@ -49,6 +49,7 @@ _MATCHES = (
     "CROSS JOIN datasets ON datasets.id = entries.dataset_id "
     f"WHERE search MATCH :search AND {_IN_USE}"
 )
+_EVERY_MATCH = "SELECT rowid AS id FROM search WHERE search MATCH :search"
 _BY_RELEVANCE = "bm25(search, 20, 10, 1, 3, 4, 1)"
 # Among names that match, bm25 would favour narrow tables, and it reads the index twice.
 _SHORTEST_NAME = "length(entries.name)"
@@ -339,7 +340,7 @@ def matching_others(
     statement = text(
         "SELECT id FROM (SELECT search.rowid - :start AS id, datasets.state FROM search "
         f"CROSS JOIN datasets ON datasets.id = {parent} WHERE search MATCH :search "
-        f"AND {_IN_USE} AND datasets.state != 'hidden' ORDER BY search.rowid DESC LIMIT {_MATCHES_RANKED}) "
+        f"AND {_IN_USE} AND datasets.state != 'hidden' ORDER BY search.rowid DESC LIMIT {_MANY_MATCHES}) "
         "ORDER BY state = 'deleted', id DESC LIMIT :limit"
     )
     values, sign = {"start": start, "codes": json.dumps(list(codes)), "limit": limit}, _SIGNS[start]
@@ -360,7 +361,7 @@ class _Search:
     limit: int
     favourites: Callable[[bool], Collection[int]]
     found: set[int] = field(default_factory=set)
-    # Looser searches cost the most, and add little once a stricter one has more than can be ranked.
+    # Looser searches cost the most, and add little once a stricter one has many matches.
     has_room: bool = True
 
     @property
@@ -376,31 +377,30 @@ class _Search:
     def all_if_few(self) -> list[int] | None:
         """Every match, unless there are more than the ranked searches could give between them."""
         most = 4 * self.limit
-        statement = text(f"SELECT search.rowid {_MATCHES} LIMIT :most + 1")
+        first = partial(self._ids, f"SELECT entries.id {_MATCHES} LIMIT {most + 1}")
         # Prefixes cost ten times what whole words do, so those show first whether there are too many.
-        for search in (self.every_word, self.every_prefix):
-            ids = self.db.scalars(statement, {"search": search, "codes": self.codes, "most": most}).all()
-            if len(ids) > most:
-                return None
-        return list(ids)
+        # If a word is only begun, the columns that are not of fields show it, at a fifth of the cost.
+        if len(first(self.every_word) or first(f"{{name place about}} : ({self.every_prefix})")) > most:
+            return None
+        ids = first(self.every_prefix)
+        return None if len(ids) > most else ids
 
     def take(self, search: str, rank: str = _BY_RELEVANCE) -> int:
-        """Adds the best matches to those found, and returns how many were ranked."""
-        statement = text(
-            f"SELECT id FROM (SELECT search.rowid AS id, {rank} AS rank {_MATCHES} LIMIT {_MATCHES_RANKED}) "
-            "ORDER BY rank"
-        )
-        ids = self.db.scalars(statement, {"search": search, "codes": self.codes}).all()
-        self.found.update(ids[: self.limit])
-        self.has_room &= len(ids) < _MATCHES_RANKED
-        if len(ids) > min(self.limit, _MATCHES_RANKED - 1) and (
+        """Adds the best matches to those found, and returns how many there are, up to a bound."""
+        # Seeking a prefix costs more than sorting all its matches, so it is not sought a second time.
+        most = -1 if "*" in search else _MANY_MATCHES
+        ids = self._ids(f"SELECT entries.id {_MATCHES} ORDER BY {rank}, entries.id LIMIT {most}", search)
+        count = min(len(ids), _MANY_MATCHES)
+        self.found.update(ids[: min(self.limit, count)])
+        self.has_room &= count < _MANY_MATCHES
+        if count > min(self.limit, _MANY_MATCHES - 1) and (
             favourites := self.favourites(rank == _SHORTEST_NAME)
         ):
-            matching = set(ids if len(ids) < _MATCHES_RANKED else self._every_match(search))
+            matching = set(self._ids(_EVERY_MATCH, search) if len(ids) == most else ids)
             self.found.update(islice(filter(matching.__contains__, favourites), self.limit))
-        return len(ids)
+        return count
 
-    def _every_match(self, search: str) -> list[int]:
-        """Bare ids are cheap enough to read them all."""
-        statement = text("SELECT json_group_array(rowid) FROM search WHERE search MATCH :search")
-        return list(json.loads(self.db.scalar(statement, {"search": search})))
+    def _ids(self, query: str, search: str) -> list[int]:
+        """Read as one value, since there may be 100,000."""
+        statement = text(f"SELECT json_group_array(id) FROM ({query})")
+        return list(json.loads(self.db.scalar(statement, {"search": search, "codes": self.codes})))
