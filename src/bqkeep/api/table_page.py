@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Decimal
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from bqkeep.api.catalog_pages import CatalogPages
@@ -19,9 +20,16 @@ if TYPE_CHECKING:
     from bqkeep.store.scope import Scope
 
 _RELATIVES = 40
+# What the pages load only when asked, so that a command starts quickly.
+_MODULES = ("api.table_extras", "api.versions.copies", "api.versions.reads", "sql.statements", "store.search")
 
 
 class TablePage(CatalogPages):
+    def warm(self) -> None:
+        for name in _MODULES:
+            import_module(f"bqkeep.{name}")
+        super().warm()
+
     def table_extras(self, table: TableDetails, *, at: Time | None = None) -> "TableExtras":
         from bqkeep.api.table_extras import table_extras
 

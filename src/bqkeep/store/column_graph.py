@@ -62,6 +62,7 @@ class ColumnGraph:
         self._named = cache(self._find_named)
         self._readers = cache(lambda ref, views_only: list(direct_readers(scope, ref, views_only)))
         self._jobs_from = cache(lambda ref: flows_from(scope, ref))
+        self._jobs_into = cache(lambda ref: flows_into(scope, ref))
         self._views: dict[tuple[str, tuple[tuple[str, Schema], ...]], Step] = {}
 
     def entry(self, key: str) -> StoredEntry | None:
@@ -73,9 +74,7 @@ class ColumnGraph:
         """What makes an entry."""
         steps = [self._definition(stored, {})] if _is_derived(stored) else []
         if stored.entry.head.type not in VIEW_TYPES:
-            steps += (
-                self._job(job, stored.entry.key, stored) for job in flows_into(self.scope, stored.entry.ref)
-            )
+            steps += (self._job(job, stored.entry.key, stored) for job in self._jobs_into(stored.entry.ref))
         return steps
 
     def out_of(

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import bindparam, case, func, null, select
@@ -227,7 +228,9 @@ def _bills(
             .where(jobs.c.shape_id.in_(wanted.filter_by(place_id=place.id)), jobs.c.created >= since)
             .group_by(*keys)
         )
-        for shape_id, actor_id, others, size, slot_ms, hidden, last in db.execute(statement):
+        for shape_id, actor_id, others, size, slot_ms, hidden, last in chain.from_iterable(
+            db.execute(statement).partitions(1000)
+        ):
             ids = tuple(map(int, others.split(","))) if others else ()
             principal, tool = people.get(actor_id, (None, None))
             yield Bill(place.connection, shape_id, principal, tool, ids, size, slot_ms, hidden, last)

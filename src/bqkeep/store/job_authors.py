@@ -11,7 +11,7 @@ from bqkeep.model.authors import SLACK, Write, author_of
 from bqkeep.model.changes import Detail
 from bqkeep.model.refs import TableRef
 from bqkeep.model.usage import Author, Coverage, JobPlace
-from bqkeep.store.job_flows import shapes_on
+from bqkeep.store.job_flows import shapes_on, writers_of
 from bqkeep.store.job_places import coverages, dataset_places
 from bqkeep.store.scope import Scope
 from bqkeep.store.tables import actors, entries, job_places, jobs, shape_tables, shapes, versions
@@ -50,7 +50,7 @@ class Authors:
         """`change` is a row of `changes`."""
         db = self._scope.db
         if self._has_jobs and ref not in self._writers:
-            self._writers[ref] = db.scalars(shapes_on(self._scope, ref, shape_tables.c.written)).all()
+            self._writers[ref] = writers_of(self._scope, ref)
         if not self._writers.get(ref):
             return None
         before = select(func.max(versions.c.valid_from)).join_from(

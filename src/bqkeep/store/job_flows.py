@@ -53,6 +53,11 @@ def tables_fed(scope: Scope, ref: TableRef) -> Iterator[TableRef]:
             yield target
 
 
+def writers_of(scope: Scope, ref: TableRef) -> Sequence[int]:
+    """The ids of the shapes that write a table."""
+    return scope.db.scalars(_WRITERS, _bound(scope, ref)).all()
+
+
 def shapes_on(scope: Scope, ref: TableRef, role: Column[Any]) -> Select[Any]:
     """The ids of the shapes that have a table in a role, in any connection that is in use."""
     return _shapes_on(ref.project, ref.dataset, ref.table, role, scope.codes)
@@ -91,6 +96,7 @@ def _bound_flows(role: Column[Any]) -> Select[Any]:
 # A walk runs these for each table, and building a statement takes longer than running it.
 _BY_THEN = jobs.c.created <= bindparam("then")
 _LAST_RUN_THEN = LAST_RUN.where(_BY_THEN)
+_WRITERS = _bound_shapes(shape_tables.c.written)
 _INTO, _FROM = _bound_flows(shape_tables.c.written), _bound_flows(shape_tables.c.feeds)
 _WRITING_FROM = _FROM.where(func.json_extract(shapes.c.flow, "$.target").is_not(None))
 # One with words says IF NOT EXISTS, and replaces nothing.

@@ -41,8 +41,10 @@ def direct_readers(scope: Scope, ref: TableRef, views_only: bool) -> Iterator[tu
 
 def datasets_named(scope: Scope, ref: DatasetRef) -> Sequence[Row[int, bool]]:
     """One for each connection that covers the dataset."""
-    named = {"codes": list(scope.codes), "project": ref.project, "name": ref.dataset}
-    return scope.db.execute(_NAMED, named).all()
+    if ref not in scope.parents:
+        named = {"codes": list(scope.codes), "project": ref.project, "name": ref.dataset}
+        scope.parents[ref] = scope.db.execute(_NAMED, named).all()
+    return list(scope.parents[ref])
 
 
 def is_read(read: str, name: str, case_insensitive: bool) -> bool:

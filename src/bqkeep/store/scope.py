@@ -27,6 +27,7 @@ class Scope:
     as_of: datetime | None = None
     # What `readers.py` has loaded. A transaction sees one state, so it cannot go stale.
     readers: dict[DatasetRef | None, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    parents: dict[DatasetRef, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def in_use(self) -> ColumnElement[bool]:
         """A condition on `datasets`."""
