@@ -17,14 +17,19 @@ from benchmarks.estate import Estate
 from benchmarks.jobs import Workload, add_jobs
 from benchmarks.remote import PROJECT, sandbox
 from benchmarks.report import Row, judged, timed
+from bqkeep.api.home import Home
+from bqkeep.model.runs import Result
 from bqkeep.model.times import utc_now
 from bqkeep.sandbox import Sandbox
+from bqkeep.store.runs import recorded
 
 # Words in the fields of most tables are the hardest searches.
 _COMMON_WORD, _COMMON_PAIR = "customer", "customer order"
+_BEGUN_PAIR = "cust ord"
 _REQUESTS_A_REPEAT = 20
 _JOBS_A_SHAPE = 100
 _BREAKS = 20
+_COPY = "unmade-copy"
 
 
 def run(bench: Bench) -> list[Row]:
@@ -35,10 +40,11 @@ def run(bench: Bench) -> list[Row]:
     commands = _commands(bench, estate, numbers[: bench.repeats])
     workload = Workload(estate, max(1, estate.tables // 50))
     add_history(bench, workload)
+    add_export(bench, estate)
     return [
         Row(f"A catalog of {estate.tables:,} tables, {fields:,} fields", ""),
         *commands,
-        Row(f"  with {workload.shapes * _JOBS_A_SHAPE:,} jobs, and dropped columns", ""),
+        Row(f"  with {workload.shapes * _JOBS_A_SHAPE:,} jobs, dropped columns and an export", ""),
         *pages(bench, workload, numbers),
     ]
 
@@ -53,6 +59,19 @@ def add_history(bench: Bench, workload: Workload) -> None:
         expect("new jobs", bench.ask("usage", "--home", bench.work)["usages"][0]["jobs"], len(jobs))
     heads = [workload.sources(shape)[0] for shape in range(0, workload.shapes, 40)]
     drop_columns(bench.work, workload.estate, heads[:_BREAKS])
+
+
+def add_export(bench: Bench, estate: Estate) -> None:
+    """The record of an export of every table. No copy is made."""
+    counts = {"copied": 1, "unchanged": 0, "removed": 0, "failed": 0, "rows": 1}
+    to = str(bench.work / _COPY)
+    tables = [{"to": to, "table": estate.ref(number), **counts} for number in range(estate.tables)]
+    totals = {name: count * estate.tables for name, count in counts.items()}
+    with (
+        closing(Home(bench.work, utc_now)) as home,
+        recorded(home.catalog(), "export", "c", utc_now, one_off=True) as export,
+    ):
+        export.result = Result(totals | {"destinations": [to], "exports": tables})
 
 
 def _commands(bench: Bench, estate: Estate, numbers: Sequence[int]) -> list[Row]:
@@ -97,13 +116,21 @@ def pages(bench: Bench, workload: Workload, numbers: Sequence[int]) -> list[Row]
                 "search for a name": (f"/search?q={quote(name)}", f"/tables/{key}"),
                 "search for a common word": (f"/search?q={_COMMON_WORD}", "/tables/c/"),
                 "search for two common words": (f"/search?q={quote(_COMMON_PAIR)}", "/tables/c/"),
+                "search for two letters": (f"/search?q={name[:2]}", "/tables/c/"),
+                "search for two begun words": (f"/search?q={quote(_BEGUN_PAIR)}", "/tables/c/"),
+                "one change": (f"/changes/{number + 1}", "_mart_"),
                 "changes": ("/changes", "/tables/c/"),
                 "breaking changes": ("/changes?breaking=true", "Breaks columns"),
                 "a table that jobs write": (f"/tables/{built}", "@example.com"),
+                "a table's lineage": (f"/lineage/{built}", estate.names(5 * shape + 2)[1]),
                 "a column's lineage": (f"/lineage/{built}/{column}", estate.names(5 * shape + 2)[1]),
                 "cost": ("/cost", "@example.com"),
                 "cost of a dataset": (f"/cost?prefix={built.rpartition('/')[0]}", "@example.com"),
                 "unread tables": ("/cost?unread=30d", "/tables/c/"),
+                "versions": (f"/versions/{key}", _COPY),
+                "admin": ("/admin", _COPY),
+                "health": ("/healthz", "export"),
+                "metrics": ("/metrics", "bqkeep_findings"),
             }
             for label, (path, text) in addresses.items():
                 times.setdefault(label, []).append(_milliseconds(connection, token, path, text))
