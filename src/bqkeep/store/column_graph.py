@@ -61,7 +61,7 @@ class ColumnGraph:
         self._entries: dict[str, StoredEntry | None] = {}
         self._named = cache(self._find_named)
         self._readers = cache(lambda ref, views_only: list(direct_readers(scope, ref, views_only)))
-        self._jobs_from = cache(lambda ref: flows_from(scope, ref))
+        self._jobs_from = cache(lambda ref, writing: flows_from(scope, ref, writing=writing))
         self._jobs_into = cache(lambda ref: flows_into(scope, ref))
         self._views: dict[tuple[str, tuple[tuple[str, Schema], ...]], Step] = {}
 
@@ -78,13 +78,21 @@ class ColumnGraph:
         return steps
 
     def out_of(
-        self, stored: StoredEntry, *, live: bool = False, schemas: Mapping[str, Schema] | None = None
+        self,
+        stored: StoredEntry,
+        *,
+        live: bool = False,
+        writing: bool = False,
+        schemas: Mapping[str, Schema] | None = None,
     ) -> Iterator[Step]:
-        """What reads an entry; if `live`, no snapshot or clone. `schemas`, by key, replace today's."""
+        """What reads an entry; if `live`, no snapshot or clone; if `writing`, no job that writes nothing.
+
+        `schemas`, by key, replace today's.
+        """
         for key in dict.fromkeys(key for _, key in self._readers(stored.entry.ref, live)):
             if reader := self.entry(key):
                 yield self._definition(reader, schemas or {})
-        for job in self._jobs_from(stored.entry.ref):
+        for job in self._jobs_from(stored.entry.ref, writing):
             for target in self._keys(job.flow.target, stored) if job.flow.target else [None]:
                 if (written := self.entry(target) if target else None) is None or takes_writes(written):
                     yield self._job(job, target, stored)

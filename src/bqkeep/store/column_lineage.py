@@ -63,7 +63,7 @@ class FieldLinks:
 
     def _find_steps(self, key: str) -> list[Step]:
         table = self._graph.entry(key)
-        return list(self._graph.out_of(table)) if table else []
+        return list(self._graph.out_of(table, writing=True)) if table else []
 
 
 def _sources(graph: ColumnGraph, stored: StoredEntry) -> tuple[dict[str, dict[Place, bool]], bool]:

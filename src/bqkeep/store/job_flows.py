@@ -32,9 +32,9 @@ def flows_into(scope: Scope, ref: TableRef) -> list[JobFlow]:
     return _live(scope, _lately_run(scope, ref, _INTO))
 
 
-def flows_from(scope: Scope, ref: TableRef) -> list[JobFlow]:
-    """Those with no target too, such as a dashboard's."""
-    return _live(scope, _lately_run(scope, ref, _FROM))
+def flows_from(scope: Scope, ref: TableRef, *, writing: bool = False) -> list[JobFlow]:
+    """Those with no target too, such as a dashboard's, unless only the `writing` ones are wanted."""
+    return _live(scope, _lately_run(scope, ref, _WRITING_FROM if writing else _FROM))
 
 
 def tables_feeding(scope: Scope, ref: TableRef) -> list[TableRef]:
@@ -144,7 +144,8 @@ def _live(scope: Scope, rows: Sequence[Row[Any]]) -> list[JobFlow]:
     for row in rows:
         if not _is_replaced(scope, row):
             ran = {"shape": row.id, "since": _counted_from(scope, row), "then": scope.as_of or _NEVER}
-            found.append(JobFlow(flow_from(row.flow), tuple(sorted(set(scope.db.scalars(_PEOPLE, ran))))))
+            people = set(scope.db.scalars(_PEOPLE, ran).all())
+            found.append(JobFlow(flow_from(row.flow), tuple(sorted(people))))
     return found
 
 
