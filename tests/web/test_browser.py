@@ -30,7 +30,7 @@ def test_from_search_to_a_field_its_profile_and_a_schema_diff_by_keyboard(page):
     expect(page.locator("#profile article", has_text="address.city")).to_contain_text("New York")
 
     expect(page.locator("#history .diff .removed")).to_contain_text("loyalty_tier STRING")
-    expect(page.locator("#history .downstream")).to_contain_text("c/reporting/revenue_by_tier")
+    expect(page.locator("#history").get_by_title("c/reporting/revenue_by_tier", exact=True)).to_have_count(1)
     page.locator("#lineage a", has_text="customer_value").press("Enter")
     expect(page.locator("#sql")).to_contain_text("loyalty_tier")
 

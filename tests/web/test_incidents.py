@@ -75,7 +75,7 @@ def test_every_link_of_a_finding_leads_somewhere(incident):
     assert {link for link in offered if incident.web.get(link).status_code != 200} == set()
 
 
-def test_a_failed_scan_leads_to_the_runs(sandbox, keep, start):
+def test_a_failed_scan_leads_to_the_runs(sandbox, home, keep, start):
     sandbox.add_table("acme-shop.shop.orders")
     clean_scan(keep)
     web = start()
@@ -89,6 +89,11 @@ def test_a_failed_scan_leads_to_the_runs(sandbox, keep, start):
     (lead,) = web.api("/overview")["findings"]
     assert (lead["kind"], lead["key"], lead["change"]) == ("job_failed", "c", None)
     assert 'href="/admin#history">The runs' in web.page("/")
+    assert "or more. To see who" in words(web.page("/"))
+    assert "Needs exports" in words(web.page("/admin"))
+    home.connect(extra="filtr = always")
+    admin = words(web.page("/admin"))
+    assert "filtr is not a setting" in admin and "Needs" not in admin
 
 
 def test_until_includes_the_day_or_minute_that_it_names(incident, leads):
@@ -158,7 +163,8 @@ def test_the_costs_twin_is_the_command(incident, asked):
     wanted, served = jsonable(incident.keep.cost(**asked)), incident.web.api("/cost", **asked)
     assert {key: served[key] for key in wanted} == wanted and wanted["costs"]
     page = words(incident.web.page("/cost", **asked))
-    assert all(note.replace("`", "") in page for note in wanted["notes"])
+    notes = [re.sub(r"T(\d\d:\d\d):\d\dZ", r" \1 UTC", note) for note in wanted["notes"]]
+    assert all(note.replace("`", "") in page for note in notes)
 
 
 def test_the_cost_page_has_each_ones_dollars(incident):

@@ -2,14 +2,17 @@
 
 import html
 import re
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bqkeep.model.jsonable import jsonable
-from bqkeep.web.charts import round_top, share
+from bqkeep.model.rhythms import Load, Rhythm
+from bqkeep.web.charts import load_chart, round_top, share, time_chart
 from tests.support.catalog import UNPACED
 from tests.web.client import ODD_TABLE
 
@@ -229,6 +232,26 @@ def test_a_wide_table_and_a_long_family_come_in_pages(sandbox, keep, start):
 def test_an_axis_holds_its_values_and_halves_evenly(largest):
     top = round_top(largest)
     assert largest <= top <= max(2 * largest, 2) and top % 2 == 0
+
+
+@given(st.lists(st.tuples(st.integers(0, 1439), st.booleans()), min_size=2, max_size=63))
+def test_days_have_bars_of_one_width_that_do_not_overlap(days):
+    times = [datetime(2024, 1, 1) + timedelta(day, minutes=minute) for day, (minute, _) in enumerate(days)]
+    times = [time for day, time in enumerate(times) if day < 2 or days[day][1]]
+    loads = [Load(time, 5, None, None, None, True) for time in times]
+    bars = load_chart(Rhythm("ok", times[-1], loads=loads)).bars
+    edges = [0, *(edge for bar in bars for edge in (bar.x, bar.x + bar.slot)), 100]
+    assert all(left <= right + 0.02 for left, right in pairwise(edges))
+    assert len({bar.slot for bar in bars}) == 1 and bars[0].slot > 1.5
+
+
+@pytest.mark.parametrize(
+    ("values", "base", "top"), [((10**12, 10**12 + 40), 10**12, 40), ((50, 100), 0, 100), ((8, 8), 0, 8)]
+)
+def test_only_growth_that_would_look_flat_is_drawn_close_up(values, base, top):
+    sizes = [SimpleNamespace(time=datetime(2024, 1, 1 + day), rows=rows) for day, rows in enumerate(values)]
+    chart = time_chart(sizes, "rows", close_up=True)
+    assert (chart.base, chart.top, chart.end_y, time_chart(sizes, "rows").base) == (base, top, 0, 0)
 
 
 @given(st.floats(), st.floats(), st.floats())

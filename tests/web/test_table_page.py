@@ -92,6 +92,14 @@ def test_a_shard_written_since_keeps_only_its_rows(served, web):
     assert "only the rows of that time" in web.page("/tables/c/raw/events_*", at=at)
 
 
+def test_a_shard_that_search_finds_has_its_own_figures(web):
+    shard = web.api("/tables/c/raw/events_*")["extras"]["members"][-1]
+    link = re.search(r'href="(/tables/[^"]+)', web.page("/search", q=shard["name"]))[1]
+    page = web.page(link)
+    assert f"{shard['name']} is a shard of this family, with {shard['rows']} rows" in words(page)
+    assert f'href="/versions/c/raw/{shard["name"]}"' in page
+
+
 @pytest.mark.parametrize("path", ["/tables/c/raw/rates", "/lineage/c/raw/rates"])
 def test_a_time_at_which_it_was_not_there_leads_to_those_at_which_it_was(served, web, path):
     times = served.story.times

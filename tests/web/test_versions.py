@@ -1,6 +1,7 @@
 """A table's versions on the pages. Each command is run as it stands there, and its outcome is read back."""
 
 import html
+import json
 import os
 import re
 import shlex
@@ -163,6 +164,42 @@ def test_a_long_list_is_paged_and_opens_at_the_version_of_a_time(browser, sandbo
         page.get_by_role("link", name="Newer").press("Enter")
         expect(page.locator("#copies .version > b")).to_have_text([f"Version {n}" for n in (7, 6, 5, 4, 3)])
         expect(page.get_by_role("link", name="Older")).to_be_focused()
+
+
+@pytest.mark.slow
+def test_an_incident_leads_to_the_version_before_it(sandbox, home, keep, start, calendar, export, lake):
+    sandbox.add_table(ORDERS, "id INT64", numbered(range(5)))
+    export("shop.orders")
+    calendar.offset += timedelta(hours=1)
+    sandbox.replace(ORDERS, numbered([0]))
+    # It is copied before any scan has seen the loss.
+    calendar.offset += timedelta(hours=1)
+    keep.export("shop.orders", to=lake)
+    calendar.offset += timedelta(hours=1)
+    clean_scan(keep)
+    web = start()
+
+    def marked(address, **more):
+        return re.findall(r'class="then".*?<b>(.*?)</b>', web.page(address, wait=60, **more), re.DOTALL)
+
+    change = web.page(f"/changes/{keep.changes('c/shop/orders')[0].id}")
+    before = web.page(re.search(r'href="([^"]+)">Table before', change)[1])
+    for page in (change, before):
+        assert marked(re.search(r'href="(/versions/[^"]+)', page)[1]) == ["Version 1"]
+    newest = versions(keep, "c/shop/orders")[0].time
+    for typed in (f"{newest:%Y-%m-%d}", f"{newest:%Y-%m-%d %H:%M} UTC", "1 minute ago"):
+        assert marked("/versions/c/shop/orders", at=typed, typed="true") == ["Version 2"]
+    mistyped = web.page("/versions/c/shop/orders", 400, at="soon", typed="true")
+    assert 'href="/versions/c/shop/orders">Go back' in mistyped
+
+    home.connect(extra=f"{UNPACED}exports = [{{to = {json.dumps(str(lake))}, dataset = shop}}]")
+    assert keep.export().problems == ()
+    calendar.offset += timedelta(hours=1)
+    sandbox.append(ORDERS, numbered([7]))
+    clean_scan(keep)
+    stale = web.page("/", kind="copy_stale").partition('id="findings"')[2].partition("</section>")[0]
+    links = re.findall(r'href="([^"#]+)', stale)
+    assert "/versions/c/shop/orders" in links and all(web.get(html.unescape(link)).ok for link in links)
 
 
 def test_only_a_copy_that_the_home_knows_is_read(sandbox, home, start, damaged, lake, tmp_path):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import pairwise
+from itertools import accumulate
 from typing import Protocol
 
 from bqkeep.model.rhythms import Load, Rhythm
@@ -12,6 +12,7 @@ from bqkeep.model.rhythms import Load, Rhythm
 _ROUND_FACTORS = (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10)
 _UNITS = (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000), ("second", 1000), ("millisecond", 1))
 _DAY = timedelta(days=1)
+_FLAT = 0.9
 _SHORT_SPAN = timedelta(days=2)
 _LONG_SPAN = timedelta(days=300)
 
@@ -33,9 +34,10 @@ class Step:
 
 @dataclass(frozen=True)
 class TimeChart:
-    """A chart of sizes. `line` is an SVG path in a box of 100 by 100. The axis runs from zero to `top`."""
+    """A chart of sizes. `line` is an SVG path in a box of 100 by 100. The axis is `top` high, from `base`."""
 
     line: str
+    base: int
     top: int
     steps: Sequence[Step]
     dates: Sequence[str]
@@ -69,17 +71,23 @@ class LoadChart:
     late_x: float | None
 
 
-def time_chart(sizes: Sequence[Timed], measure: str) -> TimeChart | None:
-    """A chart in steps, since a size holds until a scan sees another. None until there are two times."""
+def time_chart(sizes: Sequence[Timed], measure: str, close_up: bool = False) -> TimeChart | None:
+    """A chart in steps, since a size holds until a scan sees another. None until there are two times.
+
+    A `close_up` starts at the lowest value if the line would look flat from zero.
+    """
     points = [(size.time, value) for size in sizes if (value := getattr(size, measure)) is not None]
     if not points or points[0][0] == points[-1][0]:
         return None
     start, span = points[0][0], points[-1][0] - points[0][0]
-    top = round_top(max(value for _, value in points))
+    low, high = min(value for _, value in points), max(value for _, value in points)
+    base = low if close_up and _FLAT * high < low < high else 0
+    top = round_top(high - base)
     xs = [round(100 * (time - start) / span, 2) for time, _ in points]
-    ys = [round(100 - 100 * value / top, 2) for _, value in points]
+    ys = [round(100 - 100 * (value - base) / top, 2) for _, value in points]
     return TimeChart(
         line=f"M0 {ys[0]}" + "".join(f"H{x}V{y}" for x, y in zip(xs[1:], ys[1:], strict=True)),
+        base=base,
         top=top,
         steps=[
             Step(x, round(following - x, 2), *point)
@@ -97,19 +105,20 @@ def load_chart(rhythm: Rhythm) -> LoadChart | None:
     loads = rhythm.loads
     if sum(load.rows > 0 for load in loads) < 2 or rhythm.checked is None:
         return None
-    start = loads[0].time - _DAY / 2
-    span = max(rhythm.checked, loads[-1].time + _DAY / 2) - start
+    # Each has a day's width, though the last write of a day may come just before the first of the next.
+    times = [load.time for load in reversed(loads)]
+    middles = list(accumulate(times, lambda later, time: min(time, later - _DAY)))[::-1]
+    start = middles[0] - _DAY / 2
+    span = max(rhythm.checked, middles[-1] + _DAY / 2) - start
     top = round_top(max(max(load.rows, load.most or 0) for load in loads))
 
     def x_of(time: datetime) -> float:
         return share((time - start) / span, 1)
 
-    gaps = [_DAY, *(later.time - load.time for load, later in pairwise(loads)), _DAY]
-    bars = []
-    for load, around in zip(loads, pairwise(gaps), strict=True):
-        slot = round(max(100 * min(_DAY, *around) / span, 0.8), 2)
+    slot, bars = round(100 * _DAY / span, 2), []
+    for load, middle in zip(loads, middles, strict=True):
         heights = (share(rows, top) for rows in (load.rows, load.least or load.most, load.most))
-        bars.append(LoadBar(load, round(x_of(load.time) - slot / 2, 2), slot, *heights))
+        bars.append(LoadBar(load, x_of(middle - _DAY / 2), slot, *heights))
     late = next((sign.since for sign in rhythm.signs if sign.kind == "late"), None)
     return LoadChart(bars, top, _dates(start, span), x_of(late) if late else None)
 

@@ -69,6 +69,11 @@ def just_before(value: datetime) -> datetime:
     return value - MICROSECOND
 
 
+def before_it_was_made(change: Change) -> datetime:
+    """By BigQuery's time where it has one: an export between that and the scan already has the change."""
+    return min(change.source_time or change.time, change.time) - MICROSECOND
+
+
 def as_query(choices: Mapping[str, object]) -> str:
     return f"?{urlencode(choices, doseq=True)}" if choices else ""
 
@@ -96,8 +101,17 @@ def told(detail: Detail) -> str:
     return _ISO.sub(r"\1 \2", text) if detail.what in _TIMES else text
 
 
+def with_plain_times(text: str) -> str:
+    return _ISO.sub(r"\1 \2 UTC", text)
+
+
 def by_day(changes: Sequence[Change]) -> list[tuple[date, list[Change]]]:
     return [(day, list(group)) for day, group in groupby(changes, lambda change: change.time.date())]
+
+
+def unbroken_views(change: Change) -> list[str]:
+    broken = set(change.breaks.tables)
+    return [key for key in change.downstream if key not in broken]
 
 
 def tables_among(hurts: Sequence[str]) -> list[str]:
@@ -122,6 +136,7 @@ def type_name(table_type: str) -> str:
 FILTERS = (
     as_query,
     as_typed_end,
+    before_it_was_made,
     by_day,
     compact,
     dollars,
@@ -144,4 +159,6 @@ FILTERS = (
     tables_among,
     told,
     type_name,
+    unbroken_views,
+    with_plain_times,
 )

@@ -17,6 +17,10 @@ def table_url(key: str) -> str:
     return "/tables/" + quote(key, safe="/*:")
 
 
+def versions_url(key: str) -> str:
+    return "/versions/" + quote(key, safe="/*:")
+
+
 def browse_url(key: str) -> str:
     return "/browse/" + quote(key, safe="/:") if key else "/browse"
 
@@ -41,6 +45,7 @@ _templates = Environment(
 _FILTERS = (
     counted,
     table_url,
+    versions_url,
     browse_url,
     *charts.FILTERS,
     *formatting.FILTERS,

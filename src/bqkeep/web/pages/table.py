@@ -1,6 +1,7 @@
 """A table's page."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
@@ -11,6 +12,7 @@ from bqkeep.model.jsonable import jsonable
 from bqkeep.model.results import DatasetDetails, TableDetails, cut
 from bqkeep.web import field_tree
 from bqkeep.web.as_of import AsOf, When, from_form
+from bqkeep.web.formatting import before_it_was_made, just_before
 from bqkeep.web.lineage_graph import lay_out
 from bqkeep.web.parameters import PageNumber
 from bqkeep.web.rendering import browse_url, render
@@ -55,6 +57,7 @@ def table_page(
         "table.html",
         table=details,
         at=when.time,
+        copied_at=_copied_at(site, details.key, when.time, extras.moment.next),
         then=when,
         extras=extras,
         find=find,
@@ -63,6 +66,13 @@ def table_page(
         shards=shards,
         shards_paging=shards_paging,
     )
+
+
+def _copied_at(site: Site, key: str, at: datetime | None, next_seen: datetime | None) -> datetime | None:
+    """The time of the versions to mark. The table before a change is offered a version without it."""
+    if next_seen is None or at != just_before(next_seen):
+        return at
+    return min(map(before_it_was_made, site.keep.changes(key, since=at, until=next_seen)), default=at)
 
 
 def absence_page(request: Request, site: Site, key: str, when: AsOf, error: NotFoundError) -> Response:

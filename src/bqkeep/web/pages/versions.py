@@ -7,6 +7,7 @@ from fastapi.responses import JSONResponse
 from pydantic import Field
 
 from bqkeep.model.kept_versions import TableVersions
+from bqkeep.web.as_of import When, from_form
 from bqkeep.web.parameters import PageNumber
 from bqkeep.web.rendering import render
 from bqkeep.web.site import CurrentSite
@@ -18,7 +19,7 @@ pages, twins = APIRouter(), APIRouter()
 def _versions(
     site: CurrentSite,
     key: str,
-    at: str = "",
+    when: When,
     copy: str = "",
     in_place: bool = False,
     retained: bool = False,
@@ -28,7 +29,7 @@ def _versions(
 ) -> TableVersions:
     return site.keep.table_versions(
         key,
-        at=at or None,
+        at=when.time,
         copy=copy or None,
         in_place=in_place,
         retained=retained,
@@ -44,14 +45,24 @@ _Versions = Annotated[TableVersions, Depends(_versions)]
 @pages.get("/versions/{key:path}")
 def versions_page(
     request: Request,
+    site: CurrentSite,
     found: _Versions,
-    at: str = "",
+    when: When,
     copy: str = "",
     in_place: bool = False,
     retained: bool = False,
+    typed: bool = False,
 ) -> Response:
+    if typed:
+        return from_form(request, site, when)
     return render(
-        request, "versions.html", found=found, asked_at=at, only=copy, in_place=in_place, retained=retained
+        request,
+        "versions.html",
+        found=found,
+        asked_at=when.text,
+        only=copy,
+        in_place=in_place,
+        retained=retained,
     )
 
 
