@@ -55,6 +55,12 @@ _FILTERS = (
 _templates.filters.update({function.__name__: function for function in _FILTERS})
 
 
+def load_templates() -> None:
+    """Compiles them all, so that no first request waits for that."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
 def render(request: Request, template: str, *, status: int = 200, **values: Any) -> HTMLResponse:
     site = site_of(request)
     auth = site.auth

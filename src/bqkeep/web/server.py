@@ -20,6 +20,7 @@ from bqkeep.config.application import load_application
 from bqkeep.model.errors import BqkeepError, SettingsError
 from bqkeep.web.app import create_app
 from bqkeep.web.auth import Auth
+from bqkeep.web.rendering import load_templates
 from bqkeep.web.sessions import Sessions
 from bqkeep.web.site import Site
 from bqkeep.web.tokens import ACCESS_VARIABLE, own_tokens, read_tokens
@@ -76,6 +77,7 @@ def serving(
         listener = stack.enter_context(_listen(host, port, anywhere=bool(tokens and tokens.access)))
         tokens = tokens or own_tokens(keep.home)
         keep.warm()
+        load_templates()
         # Bills are counted from the first reading.
         keep.metrics()
         queue = stack.enter_context(closing(RunQueue(keep, after_run=keep.warm)))
