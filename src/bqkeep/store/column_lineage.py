@@ -99,4 +99,4 @@ def _reach(
 
 
 def _doubt(key: str) -> str:
-    return f"{key}: Not all of its SQL could be followed by column, so its columns may have more sources."
+    return f"{key}: Not all of its columns could be followed, so they may have more sources."

@@ -120,7 +120,8 @@ def load_chart(rhythm: Rhythm) -> LoadChart | None:
         heights = (share(rows, top) for rows in (load.rows, load.least or load.most, load.most))
         bars.append(LoadBar(load, x_of(middle - _DAY / 2), slot, *heights))
     late = next((sign.since for sign in rhythm.signs if sign.kind == "late"), None)
-    return LoadChart(bars, top, _dates(start, span), x_of(late) if late else None)
+    # The last bar's far half may reach into a day that has not come.
+    return LoadChart(bars, top, _dates(start, rhythm.checked - start), x_of(late) if late else None)
 
 
 def _dates(start: datetime, span: timedelta) -> list[str]:
