@@ -120,7 +120,7 @@ def test_a_deletion_lies_between_two_scans(sandbox, home, keep, calendar, news):
     )
     assert keys(keep, at=change["time"]) == keys(keep, at=seen["before"], deleted=True) == []
     assert (keep.show(T).state, keep.show(T, at=first).state) == ("deleted", "ok")
-    with pytest.raises(NotFoundError, match="at that time"):
+    with pytest.raises(NotFoundError, match="had been dropped by that time"):
         keep.show(T, at=change["time"])
     sandbox.add_table(T)
     assert list(news()) == ["created"]
