@@ -16,8 +16,8 @@ from bqkeep.model.progress import Progress
 from bqkeep.model.times import Clock, utc_now
 from bqkeep.sandbox import Sandbox
 from bqkeep.sandbox.demo.company import Company
+from bqkeep.sandbox.demo.dashboard import DASHBOARD_SQL, read_dashboard
 from bqkeep.sandbox.demo.workload import Workload
-from bqkeep.sandbox.sql.engine import result_of
 
 # Nights are counted back from the last, which is 0. The story is of the morning after night 1.
 _FIRST_NIGHT, _VIEW_EDITED, _FIRST_EXPORT, _STORY = 16, 6, 3, 1
@@ -25,7 +25,6 @@ _FIRST_NIGHT, _VIEW_EDITED, _FIRST_EXPORT, _STORY = 16, 6, 3, 1
 _LOADS, _EXPORTS, _PURGE, _RESTORE = 3, 2, 1, -3
 _WIDTH = 100
 _ORDERS = "demo/shop/orders"
-_DASHBOARD = "SELECT SUM(orders) AS orders, SUM(revenue) AS revenue FROM reporting.daily_revenue"
 
 _CONNECTION = """\
 # Made by `bqkeep demo`. Its stand-in for BigQuery answers only while the demo runs.
@@ -156,9 +155,8 @@ class Tour:
         print_table(("Found", "In"), ((finding.kind, finding.key) for finding in findings))
 
     def _dashboard(self) -> list[Any]:
-        say(f"bigquery> {_DASHBOARD}", "cyan")
-        _, rows = result_of(self._sandbox, self._company.project, _DASHBOARD, "looker@example.com")
-        (row,) = rows.to_pylist()
+        say(f"bigquery> {DASHBOARD_SQL}", "cyan")
+        row = read_dashboard(self._sandbox, self._company.project)
         print_table(list(row), [(f"{row['orders']:,}", f"{row['revenue']:,.2f}")], right=list(row))
         return list(row.values())
 
