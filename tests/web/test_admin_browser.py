@@ -59,17 +59,22 @@ def test_a_stopped_server_is_noticed_and_pages_carry_on_when_it_is_back(browser,
 
 
 @pytest.mark.slow
-def test_a_killed_export_of_the_command_line_turns_to_interrupted(browser, sandbox, home, start):
+@pytest.mark.parametrize("job", ["export", "publish"])
+def test_a_killed_run_of_the_command_line_turns_to_interrupted(browser, sandbox, home, start, job):
+    arguments = {
+        "export": ["shop.orders", "--to", home.path / "copy"],
+        "publish": ["--table", "acme-shop.shop.tables"],
+    }
     reached, released = threading.Event(), threading.Event()
     sandbox.before("tables.get", lambda _: (reached.set(), released.wait(90)), times=1)
     with signed_in(browser, start()) as page:
-        export = home.spawn("export", "shop.orders", "--to", home.path / "copy")
+        command = home.spawn(job, *arguments[job])
         assert reached.wait(90)
         page.goto("/admin")
         expect(page.locator("#history li").first).to_contain_text(
-            re.compile(r"running\s+Export\s+c\s+by hand")
+            re.compile(rf"running\s+{job.title()}\s+c\s+by hand")
         )
-        export.kill()
+        command.kill()
         released.set()
         expect(page.locator("#history .badge")).to_have_text(["interrupted", "done"])
 

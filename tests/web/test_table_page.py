@@ -288,3 +288,15 @@ def test_on_a_phone_the_graph_opens_on_its_table_and_holds_whole_names(browser, 
             assert page.evaluate("document.documentElement.scrollWidth") == 375
         for node in page.locator(".graph .node").all():
             assert node.bounding_box()["width"] <= node.locator("rect").bounding_box()["width"]
+
+
+@pytest.mark.slow
+def test_two_views_of_one_table_and_their_join_have_all_four_arrows(browser, served):
+    diamond = {("raw/orders", "mart/left"), ("raw/orders", "mart/right")}
+    diamond |= {("mart/left", "mart/joined"), ("mart/right", "mart/joined")}
+    with signed_in(browser, served) as page:
+        for name in ("raw/orders", "mart/joined"):
+            page.goto(f"/tables/c/{name}#lineage")
+            for source, target in diamond:
+                arrow = page.locator(".graph .edge", has_text=f"c/{source} → c/{target}")
+                assert arrow.evaluate("path => path.getTotalLength()") > 0
